@@ -2,7 +2,7 @@
 
 use crate::model::{
     Stage,
-    observation::{Fault, StoreFault},
+    observation::Fault,
     profile::{ContainerdProfile, Version},
 };
 
@@ -37,7 +37,7 @@ impl Unpacking {
         let Fault::Store(fault, layer) = fault else { return None };
         let is_deferred = self == Self::AtContainerStart
             && fault.cause().stage() >= Stage::Unpack
-            && !matches!(**fault, StoreFault::Pressure(..));
+            && !fault.is_probe_limit();
         is_deferred.then(|| Fault::AtContainerStart(fault.clone(), layer.clone()))
     }
 }
@@ -59,7 +59,10 @@ mod tests {
     use Unpacking::{AfterDownloading, AtContainerStart, WhileDownloading};
 
     use super::*;
-    use crate::verdict::fixtures::{pressure, said, store};
+    use crate::{
+        model::observation::StoreFault,
+        verdict::fixtures::{pressure, said, store},
+    };
 
     #[test]
     fn an_unknown_rootfs_type_changes_the_route_from_2_1() {

@@ -65,6 +65,11 @@ impl StoreFault {
             Self::Busy(_) => Cause::Busy,
         }
     }
+
+    /// The probe held back to protect the node, which says nothing of the real pull.
+    pub fn is_probe_limit(&self) -> bool {
+        matches!(self, Self::Pressure(..))
+    }
 }
 
 #[derive(Clone, Debug)]

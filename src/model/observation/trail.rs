@@ -131,9 +131,7 @@ impl Event {
             Self::RegistryFailed(fault) if fault.is_probe_limit() || fault.is_cache_miss() => {
                 Status::Skip
             }
-            Self::StoreFailed(fault, _) if matches!(**fault, StoreFault::Pressure(..)) => {
-                Status::Skip
-            }
+            Self::StoreFailed(fault, _) if fault.is_probe_limit() => Status::Skip,
             Self::FileFailed(fault) if fault.is_probe_limit() => Status::Skip,
             Self::FileFailed(_)
             | Self::RegistryFailed(_)
