@@ -109,6 +109,10 @@ pub struct ProbeArgs {
     /// Draw where the time went, even if the pull was not slow
     #[arg(long)]
     pub timeline: bool,
+    /// A JSON file that makes this probe one of several nodes' in a run, which share a pull quota
+    /// and their refused logins
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
+    pub shared_run: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Args)]
@@ -167,9 +171,23 @@ pub const WHAT_IF_HEADING: &str = "What if (try a change; the node stays as it i
 pub struct WhatIfArgs {
     #[command(flatten)]
     pub network: NetworkWhatIfArgs,
+    /// Use this shell's value of these variables in place of containerd's; an unset one is none
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
+    #[arg(conflicts_with_all = ["proxy", "no_proxy"])]
+    pub proxy_env: Vec<ProxyVariable>,
     /// Use this file in place of containerd's config.toml
     #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
     pub containerd_config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum ProxyVariable {
+    #[value(name = "HTTPS_PROXY")]
+    Https,
+    #[value(name = "HTTP_PROXY")]
+    Http,
+    #[value(name = "NO_PROXY")]
+    Exemptions,
 }
 
 #[derive(Clone, Debug, Args)]

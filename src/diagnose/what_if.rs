@@ -4,7 +4,7 @@ use super::words::puller;
 use crate::model::{
     Finding,
     observation::{CandidateFault, ConfigFlaw},
-    profile::{CaFile, NodeProfile},
+    profile::{CaFile, NodeProfile, Proxy},
     text,
 };
 
@@ -16,18 +16,36 @@ pub fn changes(node: &NodeProfile) -> Vec<String> {
         format!("{} in place of {replaced}", candidate.path.display())
     });
     let config_path = what_if.config_path.iter().map(|path| format!("config_path = \"{path}\""));
-    let proxy = what_if.proxy.iter().map(|_| match &node.proxy.https {
-        Some(proxy) => {
-            let login = if proxy.login.is_some() { " (with a login)" } else { "" };
-            format!("HTTPS_PROXY and HTTP_PROXY = {proxy}{login}")
-        }
-        None => "no proxy".into(),
-    });
     let no_proxy = what_if.no_proxy.iter().map(|list| format!("NO_PROXY = \"{list}\""));
-    (config.chain(config_path).chain(proxy).chain(no_proxy))
+    (config.chain(config_path).chain(proxies(node)).chain(no_proxy))
         .chain(what_if.ca_files.iter().map(|file| ca_file(file, node)))
         .map(|change| text::printable(&change, 2000))
         .collect()
+}
+
+/// The proxies that are tried, in one line if both schemes get the same.
+fn proxies(node: &NodeProfile) -> Vec<String> {
+    let describe = |proxy: Option<&Proxy>| {
+        proxy.map(|proxy| {
+            let login = if proxy.login.is_some() { " (with a login)" } else { "" };
+            format!("{proxy}{login}")
+        })
+    };
+    let https = node.what_if.https_proxy.as_ref().map(|_| describe(node.proxy.https.as_ref()));
+    let http = node.what_if.http_proxy.as_ref().map(|_| describe(node.proxy.http.as_ref()));
+    let line = |names: &str, proxy: Option<String>| {
+        proxy.map_or_else(|| format!("no {names}"), |proxy| format!("{names} = {proxy}"))
+    };
+    match (https, http) {
+        (Some(None), Some(None)) => vec!["no proxy".into()],
+        (Some(https), Some(http)) if https == http => {
+            vec![line("HTTPS_PROXY and HTTP_PROXY", https)]
+        }
+        (https, http) => [("HTTPS_PROXY", https), ("HTTP_PROXY", http)]
+            .into_iter()
+            .filter_map(|(name, tried)| Some(line(name, tried?)))
+            .collect(),
+    }
 }
 
 fn ca_file(CaFile { path, anchors, needs_converting }: &CaFile, node: &NodeProfile) -> String {

@@ -78,6 +78,23 @@ fn a_proxy_is_tried_with_its_password_kept_secret() {
 }
 
 #[test]
+fn each_proxy_variable_is_taken_from_the_shell_by_itself() {
+    sealed(|node| {
+        node.registry(REGISTRY).push(TAG);
+        let proxy = node.proxy();
+        proxy.require(CI);
+        proxy.deny(REGISTRY);
+        node.keep_secret(CI);
+        node.shell.push(("http_proxy", proxy.url()));
+        let both = ["--proxy-env", "HTTPS_PROXY,HTTP_PROXY"];
+        what_if(node, &both, 0, &["no HTTPS_PROXY", "HTTP_PROXY = http://", "with a login"]);
+        node.shell.push(("HTTPS_PROXY", proxy.url()));
+        what_if(node, &["--proxy-env", "HTTP_PROXY"], 0, &[]);
+        what_if(node, &both, 1, &["connect.proxy_denied"]);
+    });
+}
+
+#[test]
 fn another_hosts_directory_takes_the_place_of_the_nodes() {
     sealed(|node| {
         let ca = Cert::root("Example Corp Root");

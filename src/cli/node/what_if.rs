@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     cli::{
-        args::{NetworkWhatIfArgs, NodeArgs, ViewArg},
+        args::{NetworkWhatIfArgs, NodeArgs, ProxyVariable, ViewArg},
         error::{WhatIfError, WhatIfFileError as FileError},
     },
     input,
@@ -34,18 +34,33 @@ pub fn read(args: &NodeArgs) -> Result<WhatIf, WhatIfError> {
     let directories: Vec<_> = directories
         .map(|directory| named("--hosts-dir", directory.as_ref(), hosts_dir))
         .collect::<Result<_, _>>()?;
-    Ok(WhatIf {
+    let mut tried = WhatIf {
         config_path: (!directories.is_empty()).then(|| directories.join(":")),
         config: config.map(|path| named("--containerd-config", path, candidate)).transpose()?,
         ..read_network(&flags.network)?
-    })
+    };
+    let shell = own_env();
+    // As it stands, so that a value which Go misreads is misread here too.
+    let value = |name: &str| {
+        shell.get(name).or_else(|| shell.get(&name.to_lowercase())).unwrap_or_default()
+    };
+    for variable in &flags.proxy_env {
+        match variable {
+            ProxyVariable::Https => tried.https_proxy = Some(value("HTTPS_PROXY").into()),
+            ProxyVariable::Http => tried.http_proxy = Some(value("HTTP_PROXY").into()),
+            ProxyVariable::Exemptions => tried.no_proxy = Some(no_proxy(value("NO_PROXY"))?),
+        }
+    }
+    Ok(tried)
 }
 
 pub fn read_network(flags: &NetworkWhatIfArgs) -> Result<WhatIf, WhatIfError> {
     let ca_files = flags.ca_files.iter().map(|path| named("--ca-file", path, ca_file));
+    let proxy = flags.proxy.as_deref().map(|url| proxy(url, &own_env())).transpose()?;
     Ok(WhatIf {
         ca_files: ca_files.collect::<Result<_, _>>()?,
-        proxy: flags.proxy.as_deref().map(|url| proxy(url, &own_env())).transpose()?,
+        https_proxy: proxy.clone(),
+        http_proxy: proxy,
         no_proxy: flags.no_proxy.as_deref().map(no_proxy).transpose()?,
         ..WhatIf::default()
     })

@@ -8,8 +8,9 @@ use crate::model::Secret;
 #[derive(Clone, Debug, Default)]
 pub struct WhatIf {
     pub ca_files: Vec<CaFile>,
-    /// For both `HTTPS_PROXY` and `HTTP_PROXY`. An empty one unsets them.
-    pub proxy: Option<Secret>,
+    /// An empty proxy unsets its variable.
+    pub https_proxy: Option<Secret>,
+    pub http_proxy: Option<Secret>,
     pub no_proxy: Option<String>,
     /// Absolute directories, with colons between them.
     pub config_path: Option<String>,
@@ -26,7 +27,7 @@ impl WhatIf {
     }
 
     pub fn changes_env(&self) -> bool {
-        self.proxy.is_some() || self.no_proxy.is_some()
+        self.https_proxy.is_some() || self.http_proxy.is_some() || self.no_proxy.is_some()
     }
 }
 

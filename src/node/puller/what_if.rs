@@ -11,8 +11,11 @@ use crate::{
 };
 
 pub fn change_env(env: &mut Env, what_if: &WhatIf) {
-    let (proxy, list) = (what_if.proxy.as_ref().map(Secret::expose), what_if.no_proxy.as_deref());
-    for (name, value) in [("HTTPS_PROXY", proxy), ("HTTP_PROXY", proxy), ("NO_PROXY", list)] {
+    for (name, value) in [
+        ("HTTPS_PROXY", what_if.https_proxy.as_ref().map(Secret::expose)),
+        ("HTTP_PROXY", what_if.http_proxy.as_ref().map(Secret::expose)),
+        ("NO_PROXY", what_if.no_proxy.as_deref()),
+    ] {
         let Some(value) = value else { continue };
         // Go falls back to the name in lower case, which would bring an unset variable back.
         let others = env.iter().filter(|(other, _)| !other.eq_ignore_ascii_case(name));
