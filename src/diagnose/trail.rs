@@ -52,6 +52,10 @@ pub fn step(
         } else {
             None
         },
+        addresses: match event {
+            Event::Resolved(resolution) => resolution.addresses.clone(),
+            _ => Vec::new(),
+        },
     }
 }
 

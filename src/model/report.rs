@@ -261,6 +261,9 @@ pub struct Step {
     /// On a `tls` step, when the host's certificate expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate_expires: Option<jiff::Timestamp>,
+    /// On a `dns` step that passed, the addresses that the name has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<std::net::IpAddr>,
 }
 
 #[cfg(all(test, feature = "node"))]

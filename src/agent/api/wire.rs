@@ -1,6 +1,8 @@
 //! The model as protobuf messages, and back. Both directions name every field, so a field that is
 //! added to the model does not compile until it has a place in the API.
 
+use std::net::IpAddr;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -109,7 +111,7 @@ macro_rules! as_message {
     )*};
 }
 
-as_text!(Cause, Digest, Reference);
+as_text!(Cause, Digest, IpAddr, Reference);
 
 as_enum! {
     Verdict { Pass, Incomplete, Fail }
@@ -135,7 +137,7 @@ as_message! {
     RateLimit { retry_after_seconds; }
     StageResult { duration_ms, reason; stage, status }
     Attempt { name; host, status, cause }
-    Step { detail, duration_ms, redirect; stage, status, host, certificate_expires }
+    Step { detail, duration_ms, redirect; stage, status, host, certificate_expires, addresses }
 }
 
 /// A stage that a newer agent added has only a number on the wire, so it is named after that.
