@@ -2,7 +2,7 @@
 
 use crate::model::{
     Cause, Host, LoginName, LoginSource, Quoted, Status, Verdict,
-    observation::{DaemonFault, Disagreement, Fault, ImageFault, StoreFault},
+    observation::{DaemonFault, Disagreement, Fault, ImageFault},
 };
 
 /// A fault, with what the rules have found out about it. Each becomes one finding.
@@ -143,7 +143,7 @@ fn proves_failure(fault: &Fault) -> bool {
             matches!(fault, ImageFault::Miscounted { .. } | ImageFault::LabelTooLong { .. })
         }
         Fault::HeldUp(held_up) => held_up.is_sure,
-        Fault::Store(fault, _) => !matches!(**fault, StoreFault::Pressure(..)),
+        Fault::Store(fault, _) => !fault.is_probe_limit(),
         Fault::Disagreement(Disagreement::GetsPast { .. } | Disagreement::MirrorInDoubt)
         | Fault::Interrupted
         | Fault::PresenceUnknown
@@ -171,7 +171,7 @@ mod tests {
         model::{
             Stage,
             Verdict::{Fail, Incomplete},
-            observation::{CallFailure, DaemonLost, Detail, ProbeLimit, RegistryFault},
+            observation::{CallFailure, DaemonLost, Detail, ProbeLimit, RegistryFault, StoreFault},
             profile::{BadFile, FileKind, FileProblem},
         },
         verdict::fixtures::{UPSTREAM, layer, pressure, refused, registry, said, silent, store},
