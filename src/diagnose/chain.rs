@@ -92,7 +92,9 @@ impl Chain<'_> {
                     Unsupported::ChainSize => "more bytes than the probe's limit of 64 KiB",
                 };
                 let fix = match self.origin {
-                    Some(_) => "Add --runtime-pull to have containerd judge it.",
+                    Some(_) => {
+                        "To have containerd judge it, run pullprobe IMAGE --runtime-pull on the node."
+                    }
                     None => "Fetch this file with get_url itself.",
                 };
                 self.found("unsupported", format!("The chain of {host} uses {what}.")).fix(fix)

@@ -281,7 +281,9 @@ pub fn exhausted(fault: &NetFault, what: Scarce) -> Finding {
         Scarce::Descriptors => "its limit on open files (ulimit -n, LimitNOFILE)",
         Scarce::Memory => "its memory limit",
     };
-    Finding::new(Cause::ProbeLimit, summary).fix(format!("Raise {limit}, or lower --jobs."))
+    Finding::new(Cause::ProbeLimit, summary).fix(format!(
+        "Raise {limit}, or probe fewer images at once, as with pullprobe -f FILE --jobs 2."
+    ))
 }
 
 pub fn tunnel_timeout(fault: &NetFault, node: &NodeProfile) -> Finding {

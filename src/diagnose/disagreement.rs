@@ -14,7 +14,8 @@ pub fn disagreement(disagreement: &Disagreement, node: &NodeProfile) -> Finding 
         Disagreement::MirrorInDoubt => {
             let summary = "Only a mirror has this image, and containerd's config has changed \
                            since it started, so it may not use that mirror yet.";
-            let lead = "Add --runtime-pull to find out, or restart; running containers go on:";
+            let lead = "To find out, run pullprobe IMAGE --runtime-pull on the node. Or restart \
+                containerd; running containers go on:";
             Finding::new(disagreement.cause(), summary)
                 .with("config", &node.containerd.config_files)
                 .remedy(lead, Remedy::Reload, node)
@@ -76,7 +77,8 @@ fn gets_past(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Findin
          daemon is right. {why}"
     );
     let fix = "If a file changed, mend it before containerd next restarts, or pulls will fail \
-               then. --runtime-pull has containerd make the real pull.";
+               then. On the node, pullprobe IMAGE --runtime-pull has containerd make the real \
+               pull.";
     Finding::new(Cause::RuntimeDisagrees, summary)
         .with("probe_saw", brief::registry(fault, node))
         .with("containerd_said", format!("{said} (asked for a digest that cannot exist)"))

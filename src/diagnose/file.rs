@@ -10,7 +10,7 @@ use crate::model::{
 
 const SEND_LOGIN: &str = "The URL has a login, but get_url sends it only when the URL's own host \
                           asks for a Basic one. If this server never asks, set force_basic_auth \
-                          (try it with --send-login).";
+                          (try it with pullprobe url URL --send-login).";
 
 pub fn fault(fault: &FileFault, node: &NodeProfile) -> Finding {
     let (cause, host) = (fault.cause(), text::list(&fault.host));

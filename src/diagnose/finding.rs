@@ -100,7 +100,10 @@ impl Wording<'_> {
                     "The probe got here over TLS that it could not verify, and so sent no login: \
                      containerd may well get through.",
                 )
-                .fix("Add --runtime-pull to have containerd make the real pull."),
+                .fix(
+                    "To have containerd make the real pull, run pullprobe IMAGE --runtime-pull \
+                    on the node.",
+                ),
             Note::WorksAnonymously(login) => auth::works_anonymously(finding, login.as_ref()),
             Note::EndsAtWebSite => finding.and(
                 "containerd then goes on to docker.io, which is a web site, so its own error \

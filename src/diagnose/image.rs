@@ -36,7 +36,8 @@ pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
         ImageFault::Encrypted => found(
             "The image has an encrypted layer, which the probe cannot unpack with containerd's \
              image_decryption keys.",
-            "Add --runtime-pull to have containerd make the real pull.",
+            "To have containerd make the real pull, run pullprobe IMAGE --runtime-pull on the \
+             node.",
         ),
         ImageFault::LabelTooLong { layer, key, bytes } => found(
             &format!(
@@ -53,7 +54,7 @@ pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
             let [bytes, budget] = [*bytes, *budget].map(text::bytes);
             found(
                 &format!(
-                    "The image's layers take {bytes}, and this probe may download only {budget}."
+                    "The image's layers take at least {bytes}, and this probe may download only {budget}."
                 ),
                 "Raise the budget, or run pullprobe on the node by hand.",
             )

@@ -20,7 +20,7 @@ pub fn did_not_recur(error: &KubeletError) -> Finding {
     );
     let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary).fix(
         "Kubelet tries again within five minutes, or at once in a new pod. To make its real pull \
-         now, add --runtime-pull.",
+         now, run pullprobe --pod NAMESPACE/NAME --runtime-pull on the node.",
     );
     match error.cause().map(catalog::entry) {
         Some(entry) => finding.and(entry.meaning).fix(format!("If it fails again: {}", entry.fix)),

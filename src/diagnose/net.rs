@@ -54,7 +54,8 @@ pub fn fault(
             let summary = format!("{host} took the request, and then sent nothing for {limit}.");
             connect::on_path(cause, summary, &net.path, node).fix(
                 "A cache or a scanning proxy may hold a file back until it has all of it. Fetch \
-                 it once to fill the cache, or raise get_url's timeout (try it with --timeout).",
+                 it once to fill the cache, or raise get_url's timeout (try it with pullprobe url \
+                 URL --timeout 2m).",
             )
         }
     }

@@ -56,7 +56,7 @@ pub fn notice(notice: &Notice, node: &NodeProfile) -> Finding {
                            and command line are guessed from files.";
             Finding::new(cause, summary).fix(
                 "Run as root in the node's PID namespace (hostPID, with SYS_PTRACE), or name the \
-                 node's files with --host-root.",
+                 node's files: pullprobe IMAGE --host-root DIR.",
             )
         }
         Notice::OtherNetwork => {
@@ -123,7 +123,10 @@ fn unfollowed(setting: &Unfollowed) -> Finding {
     };
     Finding::new(Cause::UnknownSetting, format!("The probe does not follow {setting}: {effect}."))
         .about(setting)
-        .fix("To have containerd make the real pull as well, add --runtime-pull.")
+        .fix(
+            "To have containerd make the real pull as well, run pullprobe IMAGE --runtime-pull \
+            on the node.",
+        )
 }
 
 fn ignored_key(file: &Path, key: &Quoted, why: IgnoredKey, node: &NodeProfile) -> Finding {

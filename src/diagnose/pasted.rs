@@ -175,8 +175,8 @@ fn open_question(stage: Option<Stage>, cause: Option<Cause>) -> &'static str {
              MTU are right."
         }
         (Some(Stage::Auth), _) => {
-            "The text cannot tell which login, if any, was sent. With --pod, a probe tries the \
-             pod's own secrets."
+            "The text cannot tell which login, if any, was sent. On the node, pullprobe --pod \
+             NAMESPACE/NAME tries the pod's own secrets."
         }
         (Some(Stage::Manifest), _) => {
             "The text cannot tell whether the registry, a mirror or a proxy gave this answer."

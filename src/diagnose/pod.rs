@@ -33,8 +33,8 @@ pub fn presence_unknown() -> Finding {
 pub fn malformed_secret(LoginProblem { source, why }: &LoginProblem) -> Finding {
     let summary =
         format!("Kubelet cannot read {source}, and fails every pull of the pod over it: {why}.");
-    let fix = "Create it again with kubectl create secret docker-registry, or take it out of \
-               imagePullSecrets.";
+    let fix = "Correct the secret: each auth field in it must be USER:PASSWORD in base64. Or take \
+        it out of imagePullSecrets.";
     Finding::new(Cause::CredentialsUnusable, summary).about(source).fix(fix)
 }
 

@@ -21,8 +21,9 @@ pub fn daemon(fault: &DaemonFault, node: &NodeProfile) -> Finding {
     match fault {
         DaemonFault::NotFound { tried } => {
             found("No containerd socket was found.").and(PARTIAL).with("tried", tried).fix(
-                "Run pullprobe on the node, with containerd started, or name the socket with \
-                 --socket. To check the network alone, add --view caller.",
+                "Run pullprobe on the node, with containerd started. If its socket is elsewhere, \
+                 run pullprobe IMAGE --socket PATH. To check the network alone, run pullprobe \
+                 IMAGE --view caller.",
             )
         }
         DaemonFault::Denied { uid } => {
@@ -119,7 +120,7 @@ fn other_runtime(runtime: &OtherRuntime, node: &NodeProfile) -> Finding {
     if runtime.socket != *chosen {
         return finding
             .and(format!("This result is for {}, and not kubelet's.", chosen.display()))
-            .fix("Leave out --socket to probe what kubelet uses.");
+            .fix("To probe what kubelet uses, run pullprobe IMAGE, not pullprobe IMAGE --socket PATH.");
     }
     let finding = finding
         .and(
@@ -128,10 +129,12 @@ fn other_runtime(runtime: &OtherRuntime, node: &NodeProfile) -> Finding {
         )
         .fix(format!(
             "Weigh any other warning against that runtime's own mirrors, CAs and proxy{settings}. \
-             `crictl pull` makes the real pull, and --view caller checks the network alone."
+             `crictl pull` makes the real pull, and pullprobe IMAGE --view caller checks the \
+             network alone."
         ));
     if runtime.witness == Witness::OneOfTwo {
-        return finding.fix("If kubelet uses containerd, name its socket with --socket.");
+        return finding
+            .fix("If kubelet uses containerd, run pullprobe IMAGE --socket PATH with its socket.");
     }
     finding
 }
@@ -194,7 +197,7 @@ pub fn interrupted() -> Finding {
 }
 
 pub fn cannot_pull() -> Finding {
-    let summary = "--runtime-pull needs containerd's CRI plugin, and none answers.";
+    let summary = "pullprobe IMAGE --runtime-pull needs containerd's CRI plugin, and none answers.";
     Finding::new(Cause::RuntimeAbsent, summary)
         .fix("Run as root on a node whose containerd serves CRI, or leave the flag out.")
 }

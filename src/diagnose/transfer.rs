@@ -48,7 +48,7 @@ fn waited(finding: Finding, timeout: Timeout) -> Finding {
     }
     finding
         .and(format!("The probe gave up; containerd would wait {waits}."))
-        .fix("To wait longer, give --timeout.")
+        .fix("To wait longer, run pullprobe IMAGE --timeout DURATION on the node.")
 }
 
 pub fn slow(fault: &RegistryFault) -> Finding {
@@ -182,7 +182,10 @@ pub fn altered(
 /// `is_known`: containerd can undo it.
 pub fn encoding(fault: &RegistryFault, name: &Quoted, is_known: bool) -> Finding {
     let (state, fix) = if is_known {
-        ("can undo and the probe cannot", "To have containerd try it, add --runtime-pull.")
+        (
+            "can undo and the probe cannot",
+            "To have containerd try it, run pullprobe IMAGE --runtime-pull on the node.",
+        )
     } else {
         ("refuses (\"unsupported Content-Encoding algorithm\")", NO_ENCODING)
     };
@@ -205,7 +208,7 @@ pub fn over_limit(fault: &RegistryFault, limit: ProbeLimit) -> Finding {
         }
     };
     let (host, what) = (&fault.place.host, wanted(&fault.place.want));
-    let fix = "No real image comes near this limit, so distrust the source. --runtime-pull has \
-               containerd try it.";
+    let fix = "No real image comes near this limit, so distrust the source. On the node, \
+               pullprobe IMAGE --runtime-pull has containerd try it.";
     with_digest(fault, format!("The probe will not go on with {what} from {host}: {why}.")).fix(fix)
 }

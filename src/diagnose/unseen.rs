@@ -28,7 +28,7 @@ pub fn result(
     let not_seen = Finding::new(Cause::NotSeenFromNode, format!("Not seen from the node: {why}."));
     let not_seen = not_seen.and(basis).about(why).fix(
         "For the probe's own verdict, mend that, have the agent installed, or run pullprobe --pod \
-         on the node.",
+         NAMESPACE/NAME on the node.",
     );
     let stage = |&stage: &Stage| {
         let has_failed = failure.as_ref().is_some_and(|failure| failure.stage == stage);
@@ -75,7 +75,7 @@ fn kubelets(error: &KubeletError, image: &Reference, secrets: &PullSecrets) -> F
 /// Marks a result that stands for this pod's, since kubelet has the same error on both nodes.
 pub fn borrowed(mut result: ImageResult, from: &str) -> ImageResult {
     let summary = format!("This pod's node was not probed. {from} was, and has the same error.");
-    let fix = "To probe more nodes, raise --nodes-per-error.";
+    let fix = "To probe more nodes, run kubectl pullprobe why --nodes-per-error N.";
     result.warnings.push(Finding::new(Cause::OtherNode, summary).fix(fix));
     result
 }

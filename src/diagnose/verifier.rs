@@ -67,8 +67,8 @@ pub fn fault(fault: &VerifierFault) -> Finding {
                  no answer from it: {why}."
             ))
             .fix(
-                "Run pullprobe as root on the node itself, or add --runtime-pull to have \
-                 containerd make the real pull.",
+                "Run pullprobe as root on the node itself, where pullprobe IMAGE --runtime-pull \
+                 has containerd make the real pull.",
             )
         }
     }
