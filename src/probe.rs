@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use crate::{
     diagnose,
     model::{
-        FileUrl, Finding, ImageResult, Job, Node, NodeFacts, PullsReport, RateLimit, Report,
+        Cause, FileUrl, Finding, ImageResult, Job, Node, NodeFacts, PullsReport, RateLimit, Report,
         Secret, SettingsReport,
-        observation::{Pull, RuntimeCheck, StoreFault},
+        observation::{Pull, RuntimeCheck},
         profile::NodeProfile,
     },
     node::{
@@ -47,7 +47,8 @@ impl Prober {
     }
 
     pub fn report(&self, results: Vec<ImageResult>) -> Report {
-        Report { time: Some(self.1), ..Report::new(self.node(), results) }
+        let shared_run = self.0.limits().usage();
+        Report { time: Some(self.1), shared_run, ..Report::new(self.node(), results) }
     }
 
     /// Without the timeline, for a caller that keeps many results.
@@ -105,7 +106,7 @@ impl Prober {
     /// Tests the unmount alone, for a round in which no image needs a pull.
     pub async fn busy_unmount(&self) -> Option<Finding> {
         let fault = self.0.test_unmount().await?;
-        matches!(fault.store(), Some(StoreFault::Busy(_)))
+        (fault.cause() == Cause::Busy)
             .then(|| diagnose::node_finding(fault, self.profile(), self.0.runtime()))
     }
 }

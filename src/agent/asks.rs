@@ -10,8 +10,10 @@ use super::{
     heap, rounds,
 };
 use crate::{
-    model::{Cause, Depth, ImageResult, Job, PullPolicy, Report, Stage, Status},
-    node::walk::WalkOptions,
+    model::{
+        Cause, Depth, ImageResult, Job, PullPolicy, Report, SharedRun, Stage, Status, Verdict,
+    },
+    node::{registry::RegistryLimits, walk::WalkOptions},
 };
 
 const ASKS_AT_ONCE: usize = 4;
@@ -23,6 +25,7 @@ pub struct ProbeRequest {
     /// By default, that of the agent's rounds.
     pub depth: Option<Depth>,
     pub pull_policy: PullPolicy,
+    pub shared_run: Option<SharedRun>,
 }
 
 pub struct Ask {
@@ -48,8 +51,13 @@ async fn answer(agent: &Agent, request: ProbeRequest, stop: CancellationToken) -
     let job = |image| Job { pull_policy: request.pull_policy, ..Job::new(image, depth) };
     let jobs: Vec<_> = request.images.into_iter().map(job).collect();
     let options = WalkOptions { retests_unmount: true, stop: stop.clone(), ..agent.options() };
-    let prober = new_prober(WalkOptions { rehearses: true, ..options }).await?;
+    let limits = RegistryLimits::for_run(request.shared_run).into();
+    let prober = new_prober(WalkOptions { rehearses: true, limits, ..options }).await?;
     let mut report = prober.probe_all(&jobs, IMAGES_AT_ONCE).await;
+    if report.verdict() == Verdict::Pass {
+        // An account may have been unlocked, with no change to its login.
+        agent.limits.logins.end_pauses();
+    }
     let mut has_unmounted = unmounts(&report.results);
     let mut results = jobs.iter().zip(&mut report.results);
     if agent.stuck_mount.is_set()

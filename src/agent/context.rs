@@ -18,6 +18,7 @@ use crate::{
     model::{ImageResult, Job},
     node::{
         puller::NodeOptions,
+        registry::RegistryLimits,
         walk::{ManifestCache, StuckMount, WalkOptions},
     },
     probe::Prober,
@@ -34,6 +35,8 @@ pub struct Agent {
     options: ReadOptions,
     /// Only for the rounds. A tenant's manifests are not kept.
     pub manifests: Arc<ManifestCache>,
+    /// For all that it probes unasked.
+    pub limits: Arc<RegistryLimits>,
     pub stuck_mount: Arc<StuckMount>,
     pub round_wanted: Notify,
     /// `watch_running_images` has changed, so the pods must be read again.
@@ -48,6 +51,7 @@ impl Agent {
             state: Mutex::new(State::new(config)),
             options,
             manifests: Arc::default(),
+            limits: RegistryLimits::for_agent().into(),
             stuck_mount: Arc::default(),
             round_wanted: Notify::new(),
             relist_wanted: Notify::new(),
@@ -68,6 +72,7 @@ impl Agent {
         let run_credential_providers = self.config().credential_providers;
         WalkOptions {
             node: NodeOptions { run_credential_providers, ..(self.options)() },
+            limits: self.limits.clone(),
             stuck_mount: self.stuck_mount.clone(),
             stop: self.stop.clone(),
             ..WalkOptions::default()

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use super::values::{address, count_up_to, duration};
 use crate::model::{Depth, Platform, PullPolicy};
 
-const AGENT_SOCKET: &str = "/run/pullprobe/agent.sock";
+pub const AGENT_SOCKET: &str = "/run/pullprobe/agent.sock";
 
 #[derive(Debug, Args)]
 pub struct CheckArgs {

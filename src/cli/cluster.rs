@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use clap::ValueEnum;
-
 use super::{
     args::{CommonFormat, RequestArgs},
     cluster_args::ClusterArgs,
@@ -20,7 +18,7 @@ use crate::{
         cluster::{ClusterQuery, NoAnswer},
     },
     model::{
-        Depth, Redactor,
+        Redactor,
         request::{Request, RequestedJob},
     },
     render,
@@ -33,48 +31,43 @@ pub async fn run(args: ClusterArgs) -> Outcome {
     // A name that holds a login must not reach the API server's audit log.
     let shown = |image: &String| diagnose::reference::shown(image, &Redactor::default());
     let images: Vec<_> = images.iter().map(shown).collect();
-    let flags = [
-        ("depth", depth.and_then(|depth| depth.to_possible_value())),
-        ("pull-policy", pull_policy.and_then(|policy| policy.to_possible_value())),
-    ];
-    let flag = |(name, value): (_, Option<clap::builder::PossibleValue>)| {
-        Some(format!("--{name}={}", value?.get_name()))
-    };
-    let query = ClusterQuery {
-        namespace: args.namespace,
-        selector: args.selector,
-        flags: flags.into_iter().filter_map(flag).collect(),
-        images,
-        nodes_at_once: args.reach.nodes_at_once.into(),
-        timeout: args.reach.wait,
-        is_dry_run: args.reach.dry_run,
-    };
     let reach = &args.reach;
     let client = client::connect(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
     let nodes = Nodes::new(&client, reach, client.default_namespace())?;
-    let mut answers = query.run(&client).await?;
-    let lacks_agent =
-        |answer: &Result<_, NoAnswer>| answer.as_ref().is_err_and(NoAnswer::lacks_agent);
-    let open = answers.iter().filter(|(_, answer)| args.start_pods && lacks_agent(answer));
-    let open: Vec<_> = open.map(|(node, _)| node).collect();
+    let query = ClusterQuery { namespace: args.namespace, selector: args.selector };
+    let mut agents = BTreeMap::new();
+    let mut answers = BTreeMap::new();
+    for (node, agent) in query.run(&client).await? {
+        match agent {
+            Ok(agent) => drop(agents.insert(node, agent)),
+            Err(why) => drop(answers.insert(node, Err(why))),
+        }
+    }
+    let without_agent: Vec<_> = answers.keys().filter(|_| args.start_pods).collect();
     if reach.dry_run {
-        return nodes.dry_run(open, &BTreeSet::new()).await;
+        return nodes.dry_run(without_agent, &BTreeSet::new()).await;
     }
-    if args.start_pods {
-        let job = |image: &String| RequestedJob {
-            image: image.clone(),
-            depth: depth.or(Some(Depth::Sample)),
-            pull_policy: pull_policy.unwrap_or_default(),
-            ..RequestedJob::default()
-        };
-        let jobs = query.images.iter().map(job).collect();
-        let request = Request { jobs, seconds: nodes.seconds(), ..Request::default() };
-        let requests = open.into_iter().map(|node| (node.clone(), request.clone())).collect();
+    let job = |image: &String| RequestedJob {
+        image: image.clone(),
+        depth,
+        pull_policy: pull_policy.unwrap_or_default(),
+        ..RequestedJob::default()
+    };
+    let jobs = images.iter().map(job).collect();
+    let request =
+        Request { jobs, seconds: nodes.seconds(), is_for_agent: true, ..Request::default() };
+    let asked = agents.keys().chain(without_agent);
+    let requests = asked.map(|node| (node.clone(), request.clone())).collect();
+    let received = if args.start_pods {
         nodes.sweep().await;
-        let later = nodes.ask(&requests, &BTreeMap::new(), &BTreeSet::new()).await;
-        answers.extend(later.into_iter().map(|(node, answer)| (node, answer.map_err(Into::into))));
+        nodes.ask(&requests, &agents, &BTreeSet::new()).await
+    } else {
+        nodes.ask_only_agents(&requests, &agents).await
+    };
+    for (node, answer) in received {
+        answers.insert(node, answer.map(|answer| answer.report).map_err(NoAnswer::NoPod));
     }
-    let report = ClusterReport::new(query.images, answers);
+    let report = ClusterReport::new(images, answers);
     output::print(report.verdict().exit_code(), |out| match format {
         CommonFormat::Text => render::cluster::render(&report, args.output.verbose > 0, out),
         CommonFormat::Json => render::json::render(&report, out),

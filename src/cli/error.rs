@@ -64,6 +64,8 @@ pub enum NodeError {
     RepeatedRuntimePull,
     #[error("--host-root {}: {}", .0.display(), .1)]
     HostRoot(std::path::PathBuf, io::Error),
+    #[error("--shared-run {}: {}", .0.display(), .1)]
+    SharedRun(std::path::PathBuf, io::Error),
     #[error("--auth-file {}: {}", .0.display(), .1)]
     AuthFile(std::path::PathBuf, AuthFileError),
     #[error("--pod {0}: give NAMESPACE/NAME, such as default/web-0")]

@@ -7,6 +7,7 @@ mod cluster_args;
 mod command;
 mod compare;
 mod complete;
+mod consent;
 mod documents;
 mod error;
 mod explain;

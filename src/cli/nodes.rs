@@ -3,22 +3,26 @@
 use std::{
     cell::{Cell, OnceCell},
     collections::{BTreeMap, BTreeSet},
-    io::{self, IsTerminal, Write},
     rc::Rc,
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream};
+use futures_util::{
+    StreamExt,
+    stream::{self, FuturesUnordered},
+};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use k8s_openapi::api::core::v1::Pod;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     cluster_args::ReachArgs,
+    consent,
     error::{Outcome, UsageError},
     output, signals,
 };
 use crate::{
+    fleet::Run,
     kube::{
         Client, agents,
         exec::Exchange,
@@ -36,7 +40,6 @@ use crate::{
 const SYSTEM_NAMESPACE: &str = "kube-system";
 /// Each is sent the whole probe over the user's own link.
 const PODS_AT_ONCE: usize = 8;
-const NODES_NAMED: usize = 8;
 
 pub type Requests = BTreeMap<String, Request>;
 pub type Answers = BTreeMap<String, Result<ReceivedReport, NoPod>>;
@@ -96,22 +99,20 @@ impl<'a> Nodes<'a> {
         agents: &BTreeMap<String, Pod>,
         no_sandbox: &BTreeSet<String>,
     ) -> Answers {
-        let stop = self.stop.get_or_init(signals::stop_on_signal).clone();
-        let mut answers = self.ask_agents(requests, agents, &stop).await;
-        let is_settled = |node: &String| {
-            let report = answers.get(node).and_then(|answer| answer.as_ref().ok());
-            report.is_some_and(|it| it.json[request::LACKED_PROVIDER] != true)
-        };
+        let mut run = new_run(requests);
+        let mut answers = self.ask_agents(requests, agents, &mut run).await;
+        let is_settled = |node: &String| matches!(answers.get(node), Some(Ok(answer)) if !answer.lacked_provider);
         let open: Vec<_> = requests.keys().filter(|node| !is_settled(node)).collect();
+        let stop = self.stop();
+        run.forget_tries();
         let (plans, mut later) = self.plan(open, no_sandbox).await;
-        if stop.is_cancelled() || !self.is_allowed(&plans, &stop).await {
+        if stop.is_cancelled() || !self.is_allowed(&plans).await {
             later.extend(plans.into_iter().map(|plan| (plan.node, Err(NoPod::Declined))));
         } else {
-            let run = async |plan: Plan| {
-                let answer = plan.run(self.client, &requests[&plan.node], &stop).await;
-                (plan.node, answer)
-            };
-            later.extend(self.with_progress(plans, PODS_AT_ONCE, run).await);
+            let plans = plans.into_iter().map(|plan| (plan.node.clone(), plan)).collect();
+            let ask =
+                async |plan: Plan, request: Request| plan.run(self.client, &request, stop).await;
+            later.extend(self.in_turn(plans, requests, &mut run, PODS_AT_ONCE, ask).await);
         }
         for (node, answer) in later {
             if answer.is_ok() || !matches!(answers.get(&node), Some(Ok(_))) {
@@ -119,6 +120,15 @@ impl<'a> Nodes<'a> {
             }
         }
         answers
+    }
+
+    /// As [`Self::ask`], but it starts no pod, and so leaves out a node that has no agent.
+    pub async fn ask_only_agents(
+        &self,
+        requests: &Requests,
+        agents: &BTreeMap<String, Pod>,
+    ) -> Answers {
+        self.ask_agents(requests, agents, &mut new_run(requests)).await
     }
 
     /// Prints the objects for these nodes, and why any other would get none.
@@ -140,21 +150,27 @@ impl<'a> Nodes<'a> {
         &self,
         requests: &Requests,
         agents: &BTreeMap<String, Pod>,
-        stop: &CancellationToken,
+        run: &mut Run,
     ) -> Answers {
         let command = [agents::PROGRAM, "check", request::FLAG, "--host-root=/proc/1/root"];
-        let ask = async |(node, request): (&String, &Request)| {
+        let ask = async |(node, agent): (&String, &Pod), request: Request| {
             let command = command.map(String::from).into();
-            let exchange = Exchange { command, files: &[], request, limit: self.args.wait };
-            let answer = exchange.run(self.client, &agents[node], stop).await;
+            let exchange =
+                Exchange { command, files: &[], request: &request, limit: self.args.wait };
+            let answer = exchange.run(self.client, agent, self.stop()).await;
             if let Err(error) = &answer {
                 let error = text::printable(&error.to_string(), 300);
                 tracing::debug!("the agent on {node} gave no answer: {error}");
             }
-            (node.clone(), answer.map_err(NoPod::Exec))
+            answer.map_err(NoPod::Exec)
         };
-        let asked = requests.iter().filter(|(node, _)| agents.contains_key(*node)).collect();
-        self.with_progress(asked, usize::MAX, ask).await
+        let asked = agents.iter().filter(|(node, _)| requests.contains_key(*node));
+        let asked = asked.map(|agent| (agent.0.clone(), agent)).collect();
+        self.in_turn(asked, requests, run, usize::MAX, ask).await
+    }
+
+    fn stop(&self) -> &CancellationToken {
+        self.stop.get_or_init(signals::stop_on_signal)
     }
 
     async fn plan(
@@ -177,53 +193,65 @@ impl<'a> Nodes<'a> {
         (plans, refused)
     }
 
-    /// Says what will be created, and on a terminal asks first.
-    async fn is_allowed(&self, plans: &[Plan], stop: &CancellationToken) -> bool {
-        let Some(first) = plans.first() else { return true };
+    async fn is_allowed(&self, plans: &[Plan]) -> bool {
+        if plans.is_empty() {
+            return true;
+        }
         if self.consent.get() == Some(false) {
             return false;
         }
-        let names = plans.iter().take(NODES_NAMED).map(|plan| plan.node.clone());
-        let more =
-            plans.len().checked_sub(NODES_NAMED + 1).map(|it| format!("and {} more", it + 1));
-        let namespaces: BTreeSet<_> = plans.iter().map(|plan| &plan.namespace).collect();
-        let notice = format!(
-            "pullprobe will start a pod on {}, with a ConfigMap, in namespace {}, and remove \
-             them afterwards. Such a pod runs as root with hostPID, hostNetwork, SYS_PTRACE and \
-             DAC_READ_SEARCH, pulls no image, and is sent the probe ({}). --dry-run shows it.",
-            text::list(names.chain(more)),
-            text::list(namespaces),
-            text::bytes(first.payload.bytes()),
-        );
-        output::to_stderr(&textwrap::fill(&text::printable(&notice, 4000), 100));
-        let is_watched = io::stdin().is_terminal() && io::stderr().is_terminal();
-        if self.args.yes || self.consent.get().is_some() || !is_watched {
-            return true;
-        }
-        let _ = write!(io::stderr(), "Go on? [y/N] ");
-        let reply = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok());
-        let reply = stop.run_until_cancelled(reply).await.and_then(|reply| reply.ok()?);
-        let is_yes = reply.is_some_and(|it| ["y", "yes"].contains(&&*it.trim().to_lowercase()));
-        self.consent.set(Some(is_yes));
-        is_yes
+        let is_agreed = self.args.yes || self.consent.get().is_some();
+        let is_allowed = consent::ask(plans, is_agreed, self.stop()).await;
+        self.consent.set(Some(is_allowed));
+        is_allowed
     }
 
-    /// The library draws only on a terminal.
-    async fn with_progress<T>(
+    /// Asks each node when the run allows it. `waiting` has the way to each.
+    async fn in_turn<T>(
         &self,
-        nodes: Vec<T>,
+        mut waiting: Vec<(String, T)>,
+        requests: &Requests,
+        run: &mut Run,
         most: usize,
-        ask: impl AsyncFn(T) -> (String, Result<ReceivedReport, NoPod>),
+        ask: impl AsyncFn(T, Request) -> Result<ReceivedReport, NoPod>,
     ) -> Answers {
-        if nodes.is_empty() {
-            return Answers::new();
+        let mut answers = Answers::new();
+        if waiting.is_empty() {
+            return answers;
         }
-        let style = ProgressStyle::with_template("{spinner} probing: {pos} of {len} nodes done");
-        let bar = ProgressBar::new(nodes.len() as u64).with_style(style.expect("valid"));
-        let bar = bar.with_finish(ProgressFinish::AndClear);
-        bar.enable_steady_tick(Duration::from_millis(100));
+        let bar = progress_bar(waiting.len());
         let at_once = most.min(self.args.nodes_at_once.into());
-        let answers = stream::iter(nodes).map(|node| ask(node)).buffer_unordered(at_once);
-        answers.inspect(|_| bar.inc(1)).collect().await
+        // Names sort by pool, and the first nodes should have each pool's logins among them.
+        fastrand::shuffle(&mut waiting);
+        let ask = async |node: String, way, request| (node, ask(way, request).await);
+        let mut asked = FuturesUnordered::new();
+        loop {
+            while asked.len() < at_once
+                && let Some(at) = waiting.iter().position(|(node, _)| run.may_start(node))
+            {
+                let (node, way) = waiting.swap_remove(at);
+                let request = Request { shared_run: run.start(&node), ..requests[&node].clone() };
+                asked.push(ask(node, way, request));
+            }
+            let Some((node, mut answer)) = asked.next().await else { return answers };
+            run.end(&node, answer.as_mut().ok().and_then(|it| it.report.shared_run.take()));
+            answers.insert(node, answer);
+            bar.inc(1);
+        }
     }
+}
+
+fn new_run(requests: &Requests) -> Run {
+    let key = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
+    let key = key.expect("the system has random numbers").expose();
+    Run::new(requests, u128::from_le_bytes(key).to_string())
+}
+
+/// The library draws only on a terminal.
+fn progress_bar(nodes: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} probing: {pos} of {len} nodes done");
+    let bar = ProgressBar::new(nodes as u64).with_style(style.expect("valid"));
+    let bar = bar.with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar
 }

@@ -1,14 +1,15 @@
 //! Logins and tokens that are refused.
 
 use super::{
+    catalog,
     context::PullContext,
-    refusal::{quotation, with_refusal},
+    refusal::{self, quotation, with_refusal},
     remedy::mirror_login,
     words::{self, puller},
 };
 use crate::model::{
-    Cause, Finding, LoginName, LoginProblem, LoginSource, Quoted,
-    observation::{AuthScheme, BadToken, Denial, Refusal, RegistryFault},
+    Cause, Finding, LoginName, LoginProblem, LoginSource, Quoted, Stage,
+    observation::{AuthScheme, BadToken, Denial, Refusal, RegistryFault, Role, WithheldLogin},
     profile::Puller,
     text,
 };
@@ -71,7 +72,9 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
             )
         }
         Puller::Caller | Puller::GetUrl => {
-            format!("{lead} a login for {registry} in {file} or --auth-file.")
+            format!(
+                "{lead} a login for {registry} in {file}, or run pullprobe IMAGE --auth-file FILE."
+            )
         }
         Puller::Containerd if fault.place.endpoint.is_mirror => {
             format!(
@@ -81,7 +84,7 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
         }
         Puller::Containerd => format!(
             "{lead} the pod an image pull secret for {registry}, or the node a login in {file}. A \
-             pod's own secrets are tried only with --pod or --auth-file."
+             probe of an image's name alone uses no pod's secrets; kubectl pullprobe why does."
         ),
     }
 }
@@ -108,9 +111,7 @@ pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) ->
                      their clocks agree, and that no proxy strips the Authorization header.",
                 )
         }
-        (Cause::BadCredentials, _) => {
-            found(format!("{host} rejects {}.", who(fault))).fix(replace_login(fault))
-        }
+        (Cause::BadCredentials, _) => rejected(fault),
         (_, None) => found(format!(
             "{host} answers 401 with no Basic or Bearer challenge, so {puller} has no way to log \
              in."
@@ -147,6 +148,48 @@ pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) ->
         .with("token_from", &denial.token_service)
         .with("challenge", challenge.as_deref().map(str::trim));
     with_refusal(finding, &denial.refusal)
+}
+
+fn rejected(fault: &RegistryFault) -> Finding {
+    let summary = format!("{} rejects {}.", fault.place.host, who(fault));
+    Finding::new(fault.cause, summary).fix(replace_login(fault))
+}
+
+/// The finding of the images for which the login was sent.
+pub fn withheld(
+    fault: &RegistryFault,
+    withheld: &WithheldLogin,
+    pull: &PullContext<'_>,
+) -> Finding {
+    let not_sent = "it was refused before in this run, and more tries could lock the account";
+    if fault.cause == Cause::ProxyAuth {
+        let reach = if withheld.is_sure { "" } else { " for several other hosts" };
+        let summary = format!("The proxy {} rejects its login{reach}.", fault.place.host);
+        let fix = catalog::entry(fault.cause).fix;
+        return Finding::new(fault.cause, summary).with("not_sent_again", not_sent).fix(fix);
+    }
+    if !withheld.is_sure {
+        let summary = format!(
+            "{} has refused {} for several other repositories. More tries could lock the \
+             account, so this image was not checked.",
+            fault.place.host,
+            who(fault)
+        );
+        let fix = "Correct that login or its rights, or probe this image by itself.";
+        return with_identity(Finding::new(fault.cause, summary).fix(fix), fault, pull);
+    }
+    let is_for_token = matches!(fault.place.role, Role::TokenService { .. });
+    let finding = match withheld.refusal.as_deref() {
+        Some(refusal) if fault.cause.stage() != Stage::Auth => {
+            refusal::refused(fault, refusal, pull)
+        }
+        Some(refusal) if is_for_token || fault.cause != Cause::BadCredentials => {
+            token_refused(fault, refusal, pull)
+        }
+        Some(refusal) => with_refusal(with_identity(rejected(fault), fault, pull), refusal),
+        None => with_identity(rejected(fault), fault, pull),
+    };
+    finding.with("not_sent_again", not_sent)
 }
 
 fn insufficient_scope(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
@@ -266,5 +309,8 @@ pub fn unread(finding: Finding, pull: &PullContext<'_>) -> Finding {
         .and(format!(
             "Kubelet may have a login that works, which the probe could not check: {sources}."
         ))
-        .fix("For a verdict, run with access to those, or pass the same login with --auth-file.")
+        .fix(
+            "For a verdict, get access to those, or run pullprobe IMAGE --auth-file FILE on the \
+             node, with the same login.",
+        )
 }

@@ -3,7 +3,8 @@
 use super::words::{self, wanted};
 use crate::model::{
     observation::{
-        BadChain, ChainProblem, Detail, NetError, NetFault, NotAManifest, RegistryFault, Scarce,
+        BadChain, ChainProblem, Detail, NetError, NetFault, NotAManifest, ProbeLimit,
+        RegistryFault, Scarce,
     },
     profile::NodeProfile,
     text,
@@ -34,6 +35,10 @@ pub fn registry(fault: &RegistryFault, node: &NodeProfile) -> String {
         Detail::Encoding { name, .. } => format!("{what} comes with Content-Encoding: {name}"),
         Detail::BadHeader(name) => format!("the header {name} cannot be sent"),
         Detail::NoHosts => "no host may be asked".into(),
+        Detail::LoginWithheld(_) => format!("the login was not sent to {host} again"),
+        Detail::Limit(ProbeLimit::Quota { left }) => {
+            format!("{what} was not read, to keep the {left} pulls that are left")
+        }
         Detail::Limit(_) => format!("{what} is over a limit"),
         Detail::Slow => format!("{what} came after a long silence"),
     }

@@ -47,8 +47,8 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::RuntimeAbsent => [
             "No containerd was found, or kubelet uses another runtime, so the settings are unknown \
              and no layer can be unpacked.",
-            "Run on the node itself, or name the socket with --socket. For the network stages \
-             alone, use --view caller.",
+            "Run on the node itself. If its socket is elsewhere, run pullprobe IMAGE --socket PATH. \
+             For the network stages alone, run pullprobe IMAGE --view caller.",
         ],
         Cause::RuntimeDenied => {
             ["The runtime's socket exists, but this user may not open it.", "Run as root."]
@@ -117,13 +117,14 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::UnknownSetting => [
             "A setting is ignored by this containerd, or is one that the probe cannot follow.",
-            "Check its spelling and its table against the config version. Use --runtime-pull for \
-             containerd's own verdict.",
+            "Check its spelling and its table against the config version. For containerd's own \
+             verdict, run pullprobe IMAGE --runtime-pull on the node.",
         ],
         Cause::ConfigUnreadable => [
             "The probe could not read a setting that containerd can, so its answer may differ \
              from the real pull's.",
-            "Run as root. In a container, share the host's PID namespace or give --host-root.",
+            "Run as root. In a container, share the host's PID namespace, or run \
+             pullprobe IMAGE --host-root DIR.",
         ],
         Cause::OtherNetwork => [
             "The probe is not in containerd's network namespace, so routes, firewall rules and \
@@ -301,9 +302,10 @@ pub fn entry(cause: Cause) -> Entry {
             "Copy the image to a registry that you control, or move to a tag that still exists.",
         ],
         Cause::QuotaSpared => [
-            "The name resolves, and the audit went no further, so as not to use up the registry's \
-             pull quota. Its platforms and layers were not checked.",
-            "Use a login or a mirror for that registry, or probe the image by itself.",
+            "The name resolves, and the probe went no further, to keep half of the registry's pull \
+             quota for kubelet. The image's platforms and layers were not checked.",
+            "Use a login or a mirror for that registry, probe fewer images or nodes at a time, or \
+             wait until the quota has filled again.",
         ],
         Cause::NoPlatform => [
             "The image exists, but has no build for the node's operating system and \
@@ -409,7 +411,7 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::LayerDiskPressure => [
             "The probe stopped, because downloading would bring the disk to kubelet's eviction \
              threshold, or to where it deletes unused images.",
-            "Free space on the node, or probe with --depth sample.",
+            "Free space on the node, or run pullprobe IMAGE --depth sample.",
         ],
         Cause::OverBudget => [
             "The probe stopped, because the image is larger than it may download.",
@@ -449,7 +451,7 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::UnpackDiskPressure => [
             "The probe stopped, because unpacking would bring the disk to kubelet's eviction \
              threshold, or to where it deletes unused images.",
-            "Free space on the node, or probe with --depth sample.",
+            "Free space on the node, or run pullprobe IMAGE --depth sample.",
         ],
         Cause::Busy => [
             "The layer was unpacked, but another process held its temporary mount open, so \

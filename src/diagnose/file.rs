@@ -33,13 +33,24 @@ pub fn fault(fault: &FileFault, node: &NodeProfile) -> Finding {
                  is there, and that this is its address for downloads, not for browsing.",
             )
         }
-        FileDetail::Unfollowed(limit) => unchecked(&match limit {
-            FileLimit::RedirectToFtp => format!("{host} redirects to FTP"),
-            FileLimit::DigestChallenge => format!("{host} asks for a Digest login"),
-            FileLimit::Netrc => format!("{host} would get the login in .netrc"),
-            FileLimit::Cookie => format!("{host} may want the cookie that a redirect set"),
-            FileLimit::NameSource(it) => format!("{host} may be known to {it}, though not to DNS"),
-        }),
+        FileDetail::Unfollowed(limit) => match limit {
+            FileLimit::LoginWithheld => {
+                let summary = format!(
+                    "The login was not sent: {host} has refused it for several other files, and \
+                     more tries could lock the account."
+                );
+                Finding::new(cause, summary).fix("Correct the login, and check again.")
+            }
+            FileLimit::RedirectToFtp => unchecked(&format!("{host} redirects to FTP")),
+            FileLimit::DigestChallenge => unchecked(&format!("{host} asks for a Digest login")),
+            FileLimit::Netrc => unchecked(&format!("{host} would get the login in .netrc")),
+            FileLimit::Cookie => {
+                unchecked(&format!("{host} may want the cookie that a redirect set"))
+            }
+            FileLimit::NameSource(it) => {
+                unchecked(&format!("{host} may be known to {it}, though not to DNS"))
+            }
+        },
     };
     let finding = match &fault.detail {
         FileDetail::Net(found) if fault.is_probe_limit() && !found.is_probe_limit() => {

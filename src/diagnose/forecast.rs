@@ -21,11 +21,6 @@ pub(super) fn forecast(forecast: &Forecast) -> Finding {
             "The certificate of {host} expires in {}, and then every pull from it fails.",
             text::duration(*left)
         )),
-        Forecast::QuotaSpared { host, remaining } => found(format!(
-            "The name resolves. {host} counts pulls, so the audit left its platforms and layers \
-             unchecked."
-        ))
-        .with("quota_remaining", remaining),
     };
     finding.fix(catalog::entry(forecast.cause()).fix)
 }

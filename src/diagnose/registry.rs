@@ -15,6 +15,7 @@ pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
     let finding = match &fault.detail {
         Detail::Net(it) => net::fault(fault.cause, it, pull.node, Some(Origin { fault, pull })),
         Detail::Denied(denial) => auth::denied(fault, denial, pull),
+        Detail::LoginWithheld(withheld) => auth::withheld(fault, withheld, pull),
         Detail::NoToken { why, content_type } => auth::no_token(fault, *why, content_type),
         Detail::Refused(it) if fault.stage() == Stage::Auth => auth::token_refused(fault, it, pull),
         Detail::Refused(it) => refusal::refused(fault, it, pull),

@@ -1,7 +1,7 @@
 //! Downloads that stall, break off, or bring the wrong bytes.
 
 use super::{
-    brief,
+    brief, catalog,
     words::{self, capitalised, wanted},
 };
 use crate::model::{
@@ -198,6 +198,7 @@ pub fn encoding(fault: &RegistryFault, name: &Quoted, is_known: bool) -> Finding
 
 pub fn over_limit(fault: &RegistryFault, limit: ProbeLimit) -> Finding {
     let why = match limit {
+        ProbeLimit::Quota { left } => return quota_spared(fault, left),
         ProbeLimit::Bytes(most) => format!("it is larger than the limit of {}", text::bytes(most)),
         ProbeLimit::Resumes(most) => format!("it broke more often than the limit of {most} times"),
         ProbeLimit::IndexNesting(most) => {
@@ -211,4 +212,14 @@ pub fn over_limit(fault: &RegistryFault, limit: ProbeLimit) -> Finding {
     let fix = "No real image comes near this limit, so distrust the source. On the node, \
                pullprobe IMAGE --runtime-pull has containerd try it.";
     with_digest(fault, format!("The probe will not go on with {what} from {host}: {why}.")).fix(fix)
+}
+
+fn quota_spared(fault: &RegistryFault, left: u64) -> Finding {
+    let summary = format!(
+        "{} counts pulls, and has {left} left. The probe keeps half of a quota for kubelet, so it \
+         did not check this image's platforms and layers.",
+        fault.place.host
+    );
+    let fix = catalog::entry(fault.cause).fix;
+    Finding::new(fault.cause, summary).with("quota_remaining", left).fix(fix)
 }

@@ -3,10 +3,9 @@
 use std::{cmp::Reverse, collections::BTreeMap, fmt::Display};
 
 use serde::Serialize;
-use serde_json::Value;
 
 use super::problem::{Problem, group_by};
-use crate::model::{Finding, ReceivedReport, SCHEMA_VERSION, Verdict, text};
+use crate::model::{Finding, ImageResult, Report, SCHEMA_VERSION, Verdict, text};
 
 /// Field for field as `cluster --output json` prints it.
 #[derive(Debug, Serialize)]
@@ -15,7 +14,7 @@ pub struct ClusterReport {
     pub images: Vec<ImageGroups>,
     pub unanswered: Vec<Unanswered>,
     /// Each node's own report.
-    nodes: BTreeMap<String, ReceivedReport>,
+    nodes: BTreeMap<String, Report>,
 }
 
 #[derive(Debug, Serialize)]
@@ -23,6 +22,7 @@ pub struct ImageGroups {
     pub image: String,
     /// The worst first.
     pub groups: Vec<NodeGroup>,
+    pub warnings: Vec<WarningGroup>,
 }
 
 /// Nodes with the same verdict and problem.
@@ -31,11 +31,15 @@ pub struct NodeGroup {
     pub verdict: Verdict,
     pub nodes: Vec<String>,
     /// The first node's.
-    #[serde(skip)]
     pub finding: Option<Finding>,
-    /// The same finding as that node wrote it, with any fields that this release does not know.
-    #[serde(rename = "finding")]
-    finding_json: Value,
+}
+
+/// Nodes with the same warning.
+#[derive(Debug, Serialize)]
+pub struct WarningGroup {
+    pub nodes: Vec<String>,
+    /// The first node's.
+    pub finding: Finding,
 }
 
 #[derive(Debug, Serialize)]
@@ -48,19 +52,23 @@ impl ClusterReport {
     /// Each report has its results in the order of `images`.
     pub fn new(
         images: Vec<String>,
-        answers: BTreeMap<String, Result<ReceivedReport, impl Display>>,
+        answers: BTreeMap<String, Result<Report, impl Display>>,
     ) -> Self {
         let (mut nodes, mut unanswered) = (BTreeMap::new(), Vec::new());
         for (node, answer) in answers {
             match answer {
-                Ok(report) => drop(nodes.insert(node, report)),
+                Ok(report) => drop(nodes.insert(text::printable(&node, 253), report)),
                 Err(reason) => {
                     let reason = text::printable(reason.to_string().trim(), 500);
-                    unanswered.push(Unanswered { node, reason });
+                    unanswered.push(Unanswered { node: text::printable(&node, 253), reason });
                 }
             }
         }
-        let image = |(at, image)| ImageGroups { image, groups: groups(&nodes, at) };
+        let image = |(at, image)| ImageGroups {
+            image,
+            groups: groups(&nodes, at),
+            warnings: warnings(&nodes, at),
+        };
         let images = images.into_iter().enumerate().map(image).collect();
         Self { schema_version: SCHEMA_VERSION, images, unanswered, nodes }
     }
@@ -87,68 +95,79 @@ impl ClusterReport {
     }
 }
 
+fn results(
+    nodes: &BTreeMap<String, Report>,
+    image: usize,
+) -> impl Iterator<Item = (&String, &ImageResult)> {
+    nodes.iter().filter_map(move |(node, report)| Some((node, report.results.get(image)?)))
+}
+
 /// Groups the nodes by their result for the image at index `image`.
-fn groups(nodes: &BTreeMap<String, ReceivedReport>, image: usize) -> Vec<NodeGroup> {
-    let results = nodes.iter().filter_map(|(node, received)| {
-        Some((node, received.report.results.get(image)?, &received.json["results"][image]))
-    });
-    let mut groups = group_by(results, |&(_, result, _)| (result.verdict, Problem::behind(result)));
+fn groups(nodes: &BTreeMap<String, Report>, image: usize) -> Vec<NodeGroup> {
+    let mut groups =
+        group_by(results(nodes, image), |&(_, result)| (result.verdict, Problem::behind(result)));
     groups.sort_by_key(|group| {
-        let (_, first, _) = group[0];
+        let (_, first) = group[0];
         (Reverse((first.verdict, group.len())), Problem::behind(first))
     });
     let groups = groups.into_iter().map(|group| {
-        let (_, first, json) = group[0];
+        let (_, first) = group[0];
         NodeGroup {
             verdict: first.verdict,
-            nodes: group.iter().map(|&(node, ..)| node.clone()).collect(),
+            nodes: group.iter().map(|&(node, _)| node.clone()).collect(),
             finding: first.reason().cloned(),
-            finding_json: match first.verdict {
-                Verdict::Pass => Value::Null,
-                Verdict::Incomplete => json["warnings"][0].clone(),
-                Verdict::Fail => json["failure"].clone(),
-            },
         }
     });
     groups.collect()
 }
 
+/// Every warning but those that give the reason for an incomplete verdict.
+fn warnings(nodes: &BTreeMap<String, Report>, image: usize) -> Vec<WarningGroup> {
+    let warnings = results(nodes, image).flat_map(|(node, result)| {
+        let warnings = result.warnings.iter().skip((result.verdict == Verdict::Incomplete).into());
+        warnings.map(move |warning| (node, warning))
+    });
+    let groups =
+        group_by(warnings, |&(_, warning)| Problem::of(warning)).into_iter().map(|group| {
+            let mut nodes: Vec<_> = group.iter().map(|&(node, _)| node.clone()).collect();
+            nodes.dedup();
+            WarningGroup { nodes, finding: group[0].1.clone() }
+        });
+    groups.collect()
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::model::{Cause, Node, Report, samples};
+    use crate::model::{Cause, Node, samples};
 
-    fn cluster(answers: Vec<Option<Value>>) -> ClusterReport {
-        let received = |json: Value| ReceivedReport {
-            report: serde_json::from_value(json.clone()).unwrap(),
-            json,
-        };
+    fn cluster(answers: Vec<Option<ImageResult>>) -> ClusterReport {
+        let report = |result| Report::new(Node::default(), vec![result]);
         let answers = answers.into_iter().enumerate();
-        let answers = answers.map(|(n, json)| (format!("n{n}"), json.map(received).ok_or("none")));
+        let answers =
+            answers.map(|(n, result)| (format!("n{n}"), result.map(report).ok_or("none")));
         ClusterReport::new(vec!["app".into()], answers.collect())
     }
 
     #[test]
     fn a_missing_answer_is_no_pass_and_hides_no_failure() {
-        let answer = |result| Some(json!(Report::new(Node::default(), vec![result])));
-        let [pass, fail] = [samples::result(None), samples::failure(Cause::Nxdomain)].map(answer);
+        let [pass, fail] = [samples::result(None), samples::failure(Cause::Nxdomain)].map(Some);
         let cases = [vec![pass.clone()], vec![pass, None], vec![None], vec![fail, None]];
         assert_eq!(cases.map(|answers| cluster(answers).verdict().exit_code()), [0, 3, 3, 1]);
     }
 
     #[test]
-    fn what_a_newer_release_added_is_printed_again() {
-        let mut answer = json!(samples::report());
-        answer["added"] = json!(1);
-        let failure = json!({
-            "stage": "verify", "cause": "verify.unsigned", "host": null, "summary": "",
-            "evidence": {}, "fix": "", "added": [2],
-        });
-        answer["results"][0]["failure"] = failure.clone();
-        let printed = json!(cluster(vec![Some(answer.clone())]));
-        assert_eq!(printed["nodes"]["n0"], answer);
-        assert_eq!(printed["images"][0]["groups"][0]["finding"], failure);
+    fn each_warning_is_given_with_its_nodes_whatever_their_verdicts() {
+        let warned = |verdict, causes: &[Cause]| {
+            let warnings = causes.iter().copied().map(samples::finding).collect();
+            Some(ImageResult { verdict, warnings, ..samples::result(None) })
+        };
+        let report = cluster(vec![
+            warned(Verdict::Pass, &[]),
+            warned(Verdict::Pass, &[Cause::NoPlatform]),
+            warned(Verdict::Incomplete, &[Cause::Interrupted, Cause::NoPlatform]),
+        ]);
+        let [only] = &report.images[0].warnings[..] else { panic!("{report:?}") };
+        assert_eq!((only.finding.cause, only.nodes.join(" ")), (Cause::NoPlatform, "n1 n2".into()));
     }
 }

@@ -4,7 +4,9 @@ pub mod audit;
 mod cluster;
 pub mod compare;
 mod problem;
+mod run;
 pub mod why;
 
-pub use cluster::{ClusterReport, ImageGroups, NodeGroup};
+pub use cluster::{ClusterReport, ImageGroups, NodeGroup, WarningGroup};
 pub use problem::{Problem, group_by};
+pub use run::Run;

@@ -24,7 +24,7 @@ use crate::{
     },
     input,
     kube::{
-        cluster::Answers, pod, probe_pod::payload::Payload, received, status, troubled, waiting,
+        cluster::NoAnswer, pod, probe_pod::payload::Payload, received, status, troubled, waiting,
     },
     model::{AgentStatus, PodImage, Wait, request::Request, text},
     render,
@@ -75,8 +75,10 @@ pub fn answer(data: &[u8]) {
     let pause = Backoffs::default().note(&report.results[0], Duration::from_mins(5));
     assert!(pause.is_none_or(|pause| pause <= Duration::from_hours(6) * 5 / 4));
 
-    let grouped =
-        ClusterReport::new(vec!["app".into()], Answers::from([("node".into(), Ok(received))]));
+    let grouped = ClusterReport::new(
+        vec!["app".into()],
+        [("node".into(), Ok::<_, NoAnswer>(received.report))].into(),
+    );
     let (mut full, mut lines) = (Vec::new(), Vec::new());
     render::cluster::render(&grouped, true, &mut full).expect("writing to memory");
     render::cluster::render_lines(&grouped, &mut lines).expect("writing to memory");

@@ -1,34 +1,21 @@
-//! Asking every node's agent.
+//! Finding the nodes that `cluster` asks, and their agents.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
-    agents::{self, NAMESPACE, PROGRAM, is_running, waiting_for},
+    agents::{self, NAMESPACE, is_running, waiting_for},
     client::with_timeout,
     error::ApiError,
-    exec::{self, ExecError},
     probe_pod::NoPod,
 };
-use crate::model::{ReceivedReport, text};
+use crate::model::text;
 
 pub struct ClusterQuery {
     pub namespace: Option<String>,
     pub selector: Option<String>,
-    /// Flags for `ask`.
-    pub flags: Vec<String>,
-    pub images: Vec<String>,
-    pub nodes_at_once: usize,
-    /// How long to wait for one node's answer.
-    pub timeout: Duration,
-    /// No agent is asked.
-    pub is_dry_run: bool,
 }
 
 /// Why no node could be asked.
@@ -56,22 +43,15 @@ pub enum NoAnswer {
     #[error("its agent's pod is not running ({reason})")]
     Waiting { reason: String },
     #[error(transparent)]
-    Exec(#[from] ExecError),
-    #[error(transparent)]
     NoPod(#[from] NoPod),
 }
 
-impl NoAnswer {
-    pub fn lacks_agent(&self) -> bool {
-        !matches!(self, Self::Exec(_) | Self::NoPod(_))
-    }
-}
-
-/// By node: its report, with one result for each image, or why there is none.
-pub type Answers = BTreeMap<String, Result<ReceivedReport, NoAnswer>>;
-
 impl ClusterQuery {
-    pub async fn run(&self, client: &Client) -> Result<Answers, ClusterError> {
+    /// By node: its running agent, or why it has none.
+    pub async fn run(
+        &self,
+        client: &Client,
+    ) -> Result<BTreeMap<String, Result<Pod, NoAnswer>>, ClusterError> {
         let (nodes, agents) = tokio::join!(self.nodes(client), self.agents(client));
         let agents = agents?;
         let nodes = match (nodes, &self.selector) {
@@ -87,8 +67,8 @@ impl ClusterQuery {
                 selector: self.selector.clone().unwrap_or_default(),
             });
         }
-        let ask = async |node: String| {
-            let answer = match agents.get(&node) {
+        let agent_of = |node: String| {
+            let agent = match agents.get(&node) {
                 None if agents.is_empty() => {
                     let place = self.namespace.as_deref().unwrap_or("any namespace").into();
                     Err(NoAnswer::NotInstalled { place })
@@ -98,15 +78,11 @@ impl ClusterQuery {
                     Some(reason) => NoAnswer::Waiting { reason: reason.into() },
                     None => NoAnswer::NotRunning,
                 }),
-                Some(_) if self.is_dry_run => Err(ExecError::Stopped.into()),
-                Some(pod) => {
-                    let answer = tokio::time::timeout(self.timeout, self.ask(client, pod)).await;
-                    answer.unwrap_or(Err(ExecError::Timeout(self.timeout))).map_err(NoAnswer::Exec)
-                }
+                Some(pod) => Ok(pod.clone()),
             };
-            (text::printable(&node, 253), answer)
+            (node, agent)
         };
-        Ok(stream::iter(nodes).map(ask).buffer_unordered(self.nodes_at_once).collect().await)
+        Ok(nodes.into_iter().map(agent_of).collect())
     }
 
     async fn nodes(&self, client: &Client) -> Result<BTreeSet<String>, ClusterError> {
@@ -136,12 +112,5 @@ impl ClusterQuery {
             }
         }
         Ok(agents::by_node(pods))
-    }
-
-    async fn ask(&self, client: &Client, pod: &Pod) -> Result<ReceivedReport, ExecError> {
-        let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>();
-        let (start, end) = (words(&[PROGRAM, "ask", "-o", "json"]), words(&["--"]));
-        let command = [&*start, &self.flags, &end, &self.images].concat();
-        exec::report(client, pod, command, self.images.len()).await
     }
 }

@@ -59,27 +59,14 @@ async fn start(
     client: &Client,
     pod: &Pod,
     command: Vec<String>,
-    has_input: bool,
 ) -> Result<AttachedProcess, ExecError> {
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-    let attach = AttachParams::default().container(CONTAINER).stdin(has_input);
+    let attach = AttachParams::default().container(CONTAINER).stdin(true);
     let attach = attach.max_stdin_buf_size(BUFFER).max_stdout_buf_size(BUFFER);
     with_timeout(api.exec(&pod.name_any(), command, &attach)).await.map_err(|error| match error {
         ApiError::Forbidden(_) => ExecError::Forbidden(error),
         error => ExecError::Api(error),
     })
-}
-
-/// Runs a command that prints a report on this many images.
-pub async fn report(
-    client: &Client,
-    pod: &Pod,
-    command: Vec<String>,
-    images: usize,
-) -> Result<ReceivedReport, ExecError> {
-    let mut process = start(client, pod, command, false).await?;
-    let (stdout, stderr) = tokio::try_join!(read(process.stdout()), read(process.stderr()))?;
-    answer(process, &stdout, &stderr, images).await
 }
 
 /// One request to a probe that takes it on standard input.
@@ -99,7 +86,7 @@ impl Exchange<'_> {
         stop: &CancellationToken,
     ) -> Result<ReceivedReport, ExecError> {
         let exchange = async {
-            let mut process = start(client, pod, self.command.clone(), true).await?;
+            let mut process = start(client, pod, self.command.clone()).await?;
             let (stdin, stdout, stderr) = (process.stdin(), process.stdout(), process.stderr());
             let (stdin, stdout) = stdin.zip(stdout).ok_or(ExecError::Empty)?;
             let (stdout, stderr) = tokio::try_join!(self.talk(stdin, stdout, stop), read(stderr))?;
@@ -146,7 +133,7 @@ impl Exchange<'_> {
             return Ok(Vec::new());
         }
         if greeting != GREETING.as_bytes() {
-            return Err(ExecError::Failed("it is no probe that takes this request".into()));
+            return Err(ExecError::Failed("its pullprobe is of another release".into()));
         }
         let send = async {
             let line = serde_json::to_string(self.request).map_err(io::Error::other)? + "\n";

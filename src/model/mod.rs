@@ -28,6 +28,7 @@ pub mod samples;
 mod secret;
 mod serialise;
 mod settings;
+mod shared_run;
 mod stage;
 pub mod text;
 mod timing;
@@ -62,6 +63,7 @@ pub use secret::{Quoted, Redactor, Secret};
 pub use serialise::or_default;
 use serialise::serde_as_text;
 pub use settings::{Setting, SettingsReport};
+pub use shared_run::{RunUsage, Share, SharedRun};
 pub use stage::{Stage, Status};
 pub use timing::{
     AddressCount, CauseCount, PullEstimate, Repeats, Slowest, StageSpread, TimelineSpan,

@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Depth, Digest, Finding, Host, NodeFacts, PullEstimate, Reference, Repeats, Slowest,
-    Stage, Status, TimelineSpan,
+    Cause, Depth, Digest, Finding, Host, NodeFacts, PullEstimate, Reference, Repeats, RunUsage,
+    Slowest, Stage, Status, TimelineSpan,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -28,16 +28,19 @@ pub struct Report {
     /// For `compare`. An agent's own reports have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<Box<NodeFacts>>,
+    /// Only for the caller that shares a run among nodes, which passes it on and does not save it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_run: Option<RunUsage>,
 }
 
-/// Another node's report, which a newer release may have written.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(transparent)]
+/// A node's answer to a request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReceivedReport {
-    #[serde(skip)]
+    #[serde(flatten)]
     pub report: Report,
-    /// The same report with the fields that this release does not know. It is what is printed.
-    pub json: serde_json::Value,
+    /// A credential provider might have changed a result, and could not be run.
+    #[serde(default)]
+    pub lacked_provider: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +66,7 @@ impl Report {
             results,
             pod: None,
             facts: None,
+            shared_run: None,
         }
     }
 

@@ -1,17 +1,15 @@
 //! What a client asks of a probe on a node, over an exec stream.
 //!
 //! The probe prints [`GREETING`], reads the request as one line of JSON, and prints a report. Any
-//! further input, or its end, stops it. A later release may only add fields with defaults.
+//! further input, or its end, stops it. A client sends nothing to a probe with another greeting.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Depth, FetchedSecret, PullPolicy, Wait};
+use super::{Audit, Depth, FetchedSecret, PullPolicy, SharedRun, Wait};
 
 /// A release that does not know this flag ends with a usage error, and is sent nothing.
 pub const FLAG: &str = "--request-on-stdin";
-pub const GREETING: &str = "pullprobe takes requests of version 1\n";
-/// In the report, where a credential provider might have changed a result and could not be run.
-pub const LACKED_PROVIDER: &str = "lacked_provider";
+pub const GREETING: &str = "pullprobe takes requests of version 2\n";
 pub const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +23,9 @@ pub struct Request {
     pub search_bytes: u64,
     /// Add the node's own facts to the report.
     pub wants_facts: bool,
+    /// In an agent's pod, that agent is to probe the jobs' images, with its own settings.
+    pub is_for_agent: bool,
+    pub shared_run: SharedRun,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use super::{
     line,
 };
 use crate::{
-    fleet::{ClusterReport, ImageGroups, NodeGroup},
+    fleet::{ClusterReport, ImageGroups, NodeGroup, WarningGroup},
     model::{Verdict, text},
 };
 
@@ -42,6 +42,11 @@ pub fn render(report: &ClusterReport, verbose: bool, out: &mut dyn Write) -> io:
                 None => {}
             }
         }
+        for WarningGroup { nodes, finding } in &image.warnings {
+            writeln!(out)?;
+            layout::field("nodes", WARNED, &names(nodes), MARGIN, out)?;
+            layout::finding("warning", WARNED, finding, out)?;
+        }
     }
     for (reason, nodes) in report.unanswered_by_reason() {
         writeln!(out, "\n{WARNED}?{WARNED:#} {BOLD}{} did not answer{BOLD:#}", nodes.len())?;
@@ -68,7 +73,7 @@ fn tally(image: &ImageGroups, unanswered: usize) -> String {
 
 /// One line for each group: `STAGE IMAGE CAUSE HOST COUNT NODE,NODE…`.
 pub fn render_lines(report: &ClusterReport, out: &mut dyn Write) -> io::Result<()> {
-    for ImageGroups { image, groups } in &report.images {
+    for ImageGroups { image, groups, .. } in &report.images {
         for NodeGroup { verdict, nodes, finding, .. } in groups {
             let start = line::first_columns(*verdict, image, finding.as_ref());
             writeln!(out, "{start} {} {}", nodes.len(), nodes.join(","))?;
@@ -82,7 +87,7 @@ pub fn render_lines(report: &ClusterReport, out: &mut dyn Write) -> io::Result<(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Cause, Finding, Host, Node, ReceivedReport, Report, samples};
+    use crate::model::{Cause, Finding, Host, Node, Report, samples};
 
     #[test]
     fn nodes_are_grouped_by_cause() {
@@ -93,10 +98,10 @@ mod tests {
                 fix: "Mend it.".into(),
                 ..samples::finding(if n < 14 { Cause::Nxdomain } else { Cause::Expired })
             };
-            let result = samples::result((n < 15).then_some(finding));
+            let mut result = samples::result((n < 15).then_some(finding));
+            result.warnings.truncate((n == 16).into());
             let report = Report::new(Node::default(), vec![result]);
-            let received = ReceivedReport { json: serde_json::json!(report), report };
-            (format!("n{n:02}"), (n < 17).then_some(received).ok_or("no agent pod is on the node"))
+            (format!("n{n:02}"), (n < 17).then_some(report).ok_or("no agent pod is on the node"))
         };
         let report =
             ClusterReport::new(vec!["quay.io/app:1".into()], (0..19).map(answer).collect());

@@ -1,4 +1,4 @@
-//! The rules of an audit: what it may spend, and what it warns of.
+//! The rules of an audit: what it warns of.
 
 use std::time::Duration;
 
@@ -8,20 +8,6 @@ use crate::model::{
 };
 
 const SOON: Duration = Duration::from_hours(14 * 24);
-
-/// A registry's pull quota, as one node's audit has met it.
-#[derive(Clone, Copy, Debug)]
-pub struct Quota {
-    pub at_first: u64,
-    pub spent: u64,
-}
-
-impl Quota {
-    /// A tenth is for this node. Others may spend at the same time, so it also stops at half.
-    pub fn allows_one_more(self, remaining: u64) -> bool {
-        self.spent < self.at_first / 10 && remaining > self.at_first / 2
-    }
-}
 
 /// The running digests that name none of `same_image`: an index, its child and that one's config.
 pub fn strangers(running: &[Digest], same_image: &[Digest]) -> Vec<Digest> {
@@ -51,19 +37,6 @@ mod tests {
 
     use super::*;
     use crate::{model::Host, verdict::fixtures::said};
-
-    #[test]
-    fn a_tenth_of_a_quota_is_spent_at_most_and_none_below_half() {
-        for (at_first, spent, remaining, expected) in [
-            (100, 0, 100, true),
-            (100, 9, 91, true),
-            (100, 10, 90, false),
-            (100, 2, 50, false),
-            (9, 0, 9, false),
-        ] {
-            assert_eq!(Quota { at_first, spent }.allows_one_more(remaining), expected, "{spent}");
-        }
-    }
 
     #[test]
     fn an_index_and_its_child_are_the_same_image() {

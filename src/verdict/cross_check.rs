@@ -2,7 +2,7 @@
 
 use super::{Outcome, hosts::leading_fault};
 use crate::model::{
-    Cause, Host, Quoted, Stage,
+    Cause, Classified, Host, Quoted, Stage,
     observation::{
         AttemptFailure, CrossCheck, DaemonAnswer, Disagreement, Fault, HostFailures, NetError,
         NetFault, Override, Overrides, Path, PullAttempt, RegistryFault, Want,
@@ -72,6 +72,15 @@ fn settings_are_in_doubt(route: &Route, node: &NodeProfile) -> bool {
         || node.notices.iter().chain(&route.notices).any(is_doubt)
 }
 
+fn is_hang_up(fault: &RegistryFault) -> bool {
+    fault.net().is_some_and(|net| matches!(net.error, NetError::Closed { .. }))
+}
+
+/// Whether a host hung up on the probe, and let the daemon through.
+pub fn may_differ_by_chance(predicted: &[RegistryFault], daemon_met: &Classified) -> bool {
+    !daemon_met.stage.is_transport() && predicted.iter().any(is_hang_up)
+}
+
 /// The way to a blob store that only the probe may be unable to resolve or verify.
 pub fn blob_store_to_ask_about<'a>(
     fault: &'a RegistryFault,
@@ -123,7 +132,7 @@ pub fn compare(check: &CrossCheck, lead: Option<&RegistryFault>, ranks_errors: b
         let expects_no_http = expected.is_some_and(|fault| fault.stage().is_transport());
         if answer.predicted.iter().any(|fault| fault.cause == Cause::ProbeLimit) {
             Comparison::NoAnswer
-        } else if met_a_bad_address(answer) {
+        } else if met_a_bad_address(answer) || met_the_same_hang_up(answer, lead) {
             Comparison::Agrees
         } else if stage > Stage::Auth || (stage == Stage::Auth && expects_no_http) {
             daemon_got_through(answer, expected.filter(|_| lead.is_some()), &check.overrides)
@@ -150,6 +159,11 @@ fn met_a_bad_address(DaemonAnswer { classified, connections, .. }: &DaemonAnswer
             && classified.cause.is_some_and(|cause| detour.cause() == Some(cause))
             && classified.host.as_ref().is_none_or(|host| host.name() == detour.host.name())
     })
+}
+
+/// A host that hangs up only now and then may have let the probe's second walk through.
+fn met_the_same_hang_up(answer: &DaemonAnswer, lead: Option<&RegistryFault>) -> bool {
+    lead.is_some_and(|lead| is_hang_up(lead) && answer.classified.cause == Some(lead.cause))
 }
 
 /// The fault that the daemon should report, or None if that is a host's own status such as 404.

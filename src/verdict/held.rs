@@ -1,13 +1,18 @@
 //! What the node already has. The probe fetches it afresh, and kubelet's pull does not.
 
 use super::{Note, Outcome, Problem, hosts::leading_fault};
-use crate::model::observation::{AttemptFailure, Fault, Holdings, PullAttempt, StoreFault, Want};
+use crate::model::{
+    Cause,
+    observation::{AttemptFailure, Fault, Holdings, PullAttempt, StoreFault, Want},
+};
 
 /// The part of the image that an attempt failed at, if having it already could excuse that.
 pub fn part_at_fault(attempt: &PullAttempt) -> Option<&Want> {
     match attempt.failure.as_ref()? {
         AttemptFailure::Hosts(failures) => {
-            Some(&leading_fault(failures).place.want).filter(|want| want.blob().is_some())
+            let fault = leading_fault(failures);
+            let is_fault = fault.cause != Cause::QuotaSpared;
+            Some(&fault.place.want).filter(|want| is_fault && want.blob().is_some())
         }
         AttemptFailure::Other(fault) => match &**fault {
             // The next new image would meet a busy unmount, so nothing excuses one.

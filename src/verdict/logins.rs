@@ -29,6 +29,11 @@ pub fn furthest(attempts: &[AttemptVerdict]) -> Option<usize> {
     (0..attempts.len()).rev().max_by_key(|&at| progress(&attempts[at]))
 }
 
+/// Whether the attempt's login is one that hosts have refused too often to be sent again.
+pub fn was_withheld(attempt: &AttemptVerdict) -> bool {
+    attempt.faults.iter().any(|fault| matches!(fault.detail, Detail::LoginWithheld(_)))
+}
+
 /// Whether this is a refusal that a better login would overcome.
 pub fn needs_login(cause: Cause) -> bool {
     (cause.stage() == Stage::Auth && cause != Cause::TokenService)

@@ -6,10 +6,13 @@ use crate::model::{
     observation::{CallFailure, DaemonLost, Disagreement, Fault, PullError, RuntimePull},
 };
 
-/// False if the walk stopped to protect the node, or because it was told to.
+/// False if the walk stopped to protect the node or a pull quota, or because it was told to.
 pub fn is_safe_after(walked: &Outcome) -> bool {
-    use Cause::{Interrupted, LayerDiskPressure, UnpackDiskPressure};
-    !matches!(walked.cause(), Some(LayerDiskPressure | UnpackDiskPressure | Interrupted))
+    use Cause::{Interrupted, LayerDiskPressure, QuotaSpared, UnpackDiskPressure};
+    !matches!(
+        walked.cause(),
+        Some(LayerDiskPressure | UnpackDiskPressure | QuotaSpared | Interrupted)
+    )
 }
 
 /// The outcome after the real pull, and the walk's own problem as a warning if it no longer leads.

@@ -67,10 +67,10 @@ fn what_the_node_has_cached_hides_nothing_and_no_layer_is_read_whole() {
 }
 
 #[test]
-fn it_spends_a_tenth_of_a_pull_quota_at_most() {
+fn it_spends_half_of_a_pull_quota_at_most() {
     sealed(|node| {
         let registry = node.registry(REGISTRY);
-        registry.alter(|_, response| response.header("RateLimit-Remaining", "30;w=21600"));
+        registry.alter(|_, response| response.header("RateLimit-Remaining", "6;w=21600"));
         let single = ImageSpec { architectures: Vec::new(), ..ImageSpec::default() }.build();
         let names: Vec<_> = (0..10).map(|n| format!("{REGISTRY}/app:{n}")).collect();
         (0..10).for_each(|n| registry.push_image(&format!("app:{n}"), &single));
@@ -78,7 +78,7 @@ fn it_spends_a_tenth_of_a_pull_quota_at_most() {
         let outlines: Vec<_> = audit(node, &images).iter().map(outline).collect();
         let log = registry.log();
         let pulls = log.iter().filter(|(request, _)| request.is("GET", "/manifests/")).count();
-        let spared = outlines.iter().filter(|it| *it == "pass manifest.quota_spared").count();
+        let spared = outlines.iter().filter(|it| *it == "incomplete manifest.quota_spared").count();
         assert!(pulls <= 3 && spared == 7, "{pulls} pulls, {outlines:?}");
     });
 }

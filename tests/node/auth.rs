@@ -1,10 +1,5 @@
 //! Challenges and token services.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
-};
-
 use serde_json::{Value, json};
 
 use crate::{
@@ -144,27 +139,6 @@ fn the_token_host_is_blamed_for_its_own_network_faults() {
         node.check(NGINX, fails("tls.unknown_authority").at(TOKEN_SERVICE));
         node.drop_packets(TOKEN_SERVICE);
         node.check(NGINX, fails("connect.timeout").at(TOKEN_SERVICE).mentions(&[HUB]).hangs());
-    });
-}
-
-#[test]
-fn the_early_connection_to_docker_hubs_token_service_counts_when_it_fails() {
-    sealed(|node| {
-        let (hub, service) = (node.registry(HUB), node.server(TOKEN_SERVICE));
-        hub.use_tokens(&service);
-        hub.push(NGINX_TAG);
-        let has_connected = Arc::new(AtomicBool::new(false));
-        let seen = has_connected.clone();
-        service.filter(move |_| seen.swap(true, SeqCst));
-        // No challenge names the service until the probe has been there.
-        hub.rule(move |_| {
-            while !has_connected.load(SeqCst) {
-                std::thread::yield_now();
-            }
-            None
-        });
-        node.probe(&[NGINX]).assert(1, &["connect.reset", TOKEN_SERVICE]);
-        node.check(NGINX, passes());
     });
 }
 

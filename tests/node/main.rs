@@ -38,6 +38,8 @@ mod other_runtimes;
 mod output;
 mod platforms;
 mod proxies;
+mod quota;
+mod refused_logins;
 mod rehearsals;
 mod repeat;
 mod runtime;

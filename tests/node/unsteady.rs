@@ -75,6 +75,24 @@ fn a_dead_backend_is_neither_the_mtu_nor_the_hello() {
     }
 }
 
+#[test]
+fn a_reset_that_comes_and_goes_is_no_disagreement_with_containerd() {
+    for resets in 1..6 {
+        sealed(|node| {
+            let (registry, count) = (node.registry(REGISTRY), AtomicUsize::new(0));
+            registry.push(TAG);
+            registry
+                .filter(move |_| count.fetch_add(1, Ordering::Relaxed) % (resets + 1) == resets);
+            let run = node.probe(&["-o", "json", "--depth", "manifest", APP]);
+            assert!(!run.stdout.contains("runtime.disagrees"), "{run}");
+            assert!(
+                run.code == Some(0) || run.result()["failure"]["cause"] == "connect.reset",
+                "{run}"
+            );
+        });
+    }
+}
+
 /// Serves [`APP`] at an address for each certificate.
 fn replicas<const N: usize>(node: &Node, certs: [Cert; N]) -> [(Registry, IpAddr); N] {
     let (image, mut number) = (ImageSpec::default().build(), 0);

@@ -3,6 +3,8 @@
 
 use std::net::IpAddr;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -12,8 +14,8 @@ use crate::{
     model::{
         AddressCount, AgentActivity, AgentStatus, Attempt, Backoff, Cause, CauseCount, Depth,
         Digest, Finding, Host, ImageResult, Node, PullEstimate, PullPolicy, RateLimit, Reference,
-        Repeats, Report, SettingsView, Slowest, Stage, StageResult, StageSpread, Status, Step,
-        TimelineSpan, Verdict,
+        Repeats, Report, RunUsage, SettingsView, Share, SharedRun, Slowest, Stage, StageResult,
+        StageSpread, Status, Step, TimelineSpan, Verdict,
     },
 };
 
@@ -135,6 +137,7 @@ as_message! {
     AddressCount { address, runs, failed; host }
     StageSpread { min_ms, median_ms, p95_ms, max_ms; stage }
     RateLimit { retry_after_seconds; }
+    RunUsage { spent; refused_logins }
     StageResult { duration_ms, reason; stage, status }
     Attempt { name; host, status, cause }
     Step { detail, duration_ms, redirect; stage, status, host, certificate_expires, addresses }
@@ -204,13 +207,15 @@ impl Wire<proto::Finding> for Finding {
 
 impl Wire<proto::Report> for Report {
     fn encode(self) -> proto::Report {
-        let Self { schema_version, version, time, node, results, pod: _, facts: _ } = self;
+        let Self { schema_version, version, time, node, results, pod: _, facts: _, shared_run } =
+            self;
         proto::Report {
             schema_version,
             version,
             time: time.encode(),
             node: Some(node.encode()),
             results: results.encode(),
+            shared_run: shared_run.encode(),
         }
     }
 
@@ -223,6 +228,7 @@ impl Wire<proto::Report> for Report {
             results: Wire::decode(message.results)?,
             pod: None,
             facts: None,
+            shared_run: Wire::decode(message.shared_run)?,
         })
     }
 }
@@ -320,12 +326,42 @@ impl Wire<proto::StatusResponse> for AgentStatus {
     }
 }
 
+impl Wire<Vec<String>> for BTreeSet<String> {
+    fn encode(self) -> Vec<String> {
+        self.into_iter().collect()
+    }
+
+    fn decode(items: Vec<String>) -> Read<Self> {
+        Ok(items.into_iter().collect())
+    }
+}
+
+/// Every agent of a run is asked about the same images, so no registry has a share of its own.
+impl Wire<proto::SharedRun> for SharedRun {
+    fn encode(self) -> proto::SharedRun {
+        let Self { key, share: Share { index, of }, registry_shares: _, spent, refused_logins } =
+            self;
+        proto::SharedRun { key, index, of, spent, refused_logins: refused_logins.encode() }
+    }
+
+    fn decode(message: proto::SharedRun) -> Read<Self> {
+        Ok(Self {
+            key: message.key,
+            share: Share { index: message.index, of: message.of },
+            spent: message.spent,
+            refused_logins: Wire::decode(message.refused_logins)?,
+            ..Self::default()
+        })
+    }
+}
+
 impl Wire<proto::AskRequest> for ProbeRequest {
     fn encode(self) -> proto::AskRequest {
         proto::AskRequest {
             images: self.images,
             depth: self.depth.encode().unwrap_or_default(),
             pull_policy: self.pull_policy.encode(),
+            shared_run: self.shared_run.encode(),
         }
     }
 
@@ -335,6 +371,7 @@ impl Wire<proto::AskRequest> for ProbeRequest {
             images: message.images,
             depth: Wire::decode(specified(message.depth))?,
             pull_policy: Option::decode(specified(message.pull_policy))?.unwrap_or_default(),
+            shared_run: Wire::decode(message.shared_run)?,
         })
     }
 }

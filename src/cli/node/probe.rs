@@ -1,5 +1,7 @@
 //! Running a command's probes, with a progress bar, until they end or a signal comes.
 
+use std::{fs::File, io, path::Path};
+
 use super::{options, progress, repeat};
 use crate::{
     cli::{
@@ -7,8 +9,8 @@ use crate::{
         error::{NodeError, UsageError, WhatIfError},
         signals,
     },
-    model::{Depth, Job, Report, profile::NodeProfile},
-    node::walk::WalkOptions,
+    model::{Depth, Job, Report, SharedRun, profile::NodeProfile},
+    node::{host::read_bounded, registry::RegistryLimits, walk::WalkOptions},
     probe::Prober,
 };
 
@@ -42,11 +44,13 @@ pub async fn run_with(
     if runtime_pull && args.repeat.is_some() {
         return Err(NodeError::RepeatedRuntimePull.into());
     }
+    let shared_run = args.shared_run.as_deref().map(read_shared_run).transpose()?;
     let stop = signals::stop_on_signal();
     let options = WalkOptions {
         node,
         runtime_pull,
         rehearses: true,
+        limits: RegistryLimits::for_run(shared_run).into(),
         stop: stop.clone(),
         ..WalkOptions::default()
     };
@@ -70,4 +74,10 @@ pub async fn run_with(
         report.facts = Some(prober.facts(&report.results).await);
     }
     Ok(report)
+}
+
+fn read_shared_run(path: &Path) -> Result<SharedRun, NodeError> {
+    let bytes = File::open(path).and_then(read_bounded);
+    let run = bytes.and_then(|bytes| serde_json::from_slice(&bytes).map_err(io::Error::other));
+    run.map_err(|error| NodeError::SharedRun(path.into(), error))
 }

@@ -75,7 +75,8 @@ pub async fn run(
         }
     }
     let result = |tally| diagnose::repeats::result(tally, schedule.runs.into());
-    Report { results: tallies.iter().filter_map(result).collect(), ..report }
+    let results = tallies.iter().filter_map(result).collect();
+    Report { results, shared_run: options.limits.usage(), ..report }
 }
 
 /// The images whose manifests are fetched only once, since each GET of one counts as a pull.

@@ -9,22 +9,25 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use tokio_util::sync::CancellationToken;
 
 use super::options;
 use crate::{
+    agent::{ProbeRequest, api::client},
     cli::{
-        args::CheckArgs,
+        args::{AGENT_SOCKET, CheckArgs},
         error::{NodeError, Outcome, RequestError},
         output, signals,
     },
     input,
     kube::probe_pod::{SHADOWED, WORK_DIRECTORY},
     model::{
-        Awaited, Depth, FetchedSecret, ImageResult, Job, PodSecrets, Verdict,
+        Awaited, Depth, FetchedSecret, ImageResult, Job, PodSecrets, ReceivedReport, Verdict,
         request::{self, Request, RequestedJob},
     },
     node::{
         host::link_entries,
+        registry::RegistryLimits,
         walk::{StuckMount, WalkOptions},
     },
     probe::Prober,
@@ -48,6 +51,10 @@ pub async fn run(args: &CheckArgs) -> Outcome {
         let _ = io::stdin().read(&mut [0]);
         on_input.cancel();
     });
+    let is_in_agents_pod = !args.link_node_files;
+    if request.is_for_agent && is_in_agents_pod {
+        return ask_agent(request, &stop).await;
+    }
     let limit = Duration::from_secs(request.seconds);
     tokio::spawn(async move {
         tokio::time::sleep(limit).await;
@@ -59,6 +66,7 @@ pub async fn run(args: &CheckArgs) -> Outcome {
         stop,
         stuck_mount: stuck_mount.clone(),
         rehearses: true,
+        limits: RegistryLimits::for_run(Some(request.shared_run.clone())).into(),
         ..Default::default()
     };
     let prober = Prober::new(options).await;
@@ -97,9 +105,28 @@ pub async fn run(args: &CheckArgs) -> Outcome {
     if request.wants_facts {
         report.facts = Some(prober.facts(&report.results).await);
     }
-    let mut json = serde_json::json!(report);
-    json[request::LACKED_PROVIDER] = lacked_provider.into();
-    output::print(report.verdict().exit_code(), |out| writeln!(out, "{json}"))
+    print(&ReceivedReport { report, lacked_provider })
+}
+
+/// The agent stops its probes when the call is dropped.
+async fn ask_agent(request: Request, stop: &CancellationToken) -> Outcome {
+    let first = request.jobs.first().cloned().unwrap_or_default();
+    let asked = ProbeRequest {
+        images: request.jobs.into_iter().map(|job| job.image).collect(),
+        depth: first.depth,
+        pull_policy: first.pull_policy,
+        shared_run: Some(request.shared_run),
+    };
+    let socket = Path::new(AGENT_SOCKET);
+    let answer = stop.run_until_cancelled(client::ask(socket, asked)).await;
+    let answer = answer.unwrap_or_else(|| Err(client::Error::Lost("it was stopped".into())));
+    let report = answer.map_err(|error| NodeError::AgentRefused(socket.into(), error))?;
+    print(&ReceivedReport { report, lacked_provider: false })
+}
+
+fn print(answer: &ReceivedReport) -> Outcome {
+    let json = serde_json::json!(answer);
+    output::print(answer.report.verdict().exit_code(), |out| writeln!(out, "{json}"))
 }
 
 /// The parser's message is dropped, because it may quote a secret.

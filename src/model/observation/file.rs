@@ -58,6 +58,8 @@ pub enum FileLimit {
     Cookie,
     /// DNS does not know the name, and this source in `nsswitch.conf` may.
     NameSource(Quoted),
+    /// The host has refused the login for too many other files.
+    LoginWithheld,
 }
 
 impl FileFault {

@@ -22,10 +22,6 @@ pub enum Forecast {
         host: Host,
         left: Duration,
     },
-    QuotaSpared {
-        host: Host,
-        remaining: u64,
-    },
 }
 
 impl Forecast {
@@ -34,16 +30,15 @@ impl Forecast {
             Self::TagMoved { .. } => Cause::TagMoved,
             Self::OnlyOnMirror { .. } => Cause::OnlyOnMirror,
             Self::ExpiresSoon { .. } => Cause::ExpiresSoon,
-            Self::QuotaSpared { .. } => Cause::QuotaSpared,
         }
     }
 
     pub fn host(&self) -> Option<&Host> {
         match self {
             Self::TagMoved { .. } => None,
-            Self::OnlyOnMirror { upstream: host, .. }
-            | Self::ExpiresSoon { host, .. }
-            | Self::QuotaSpared { host, .. } => Some(host),
+            Self::OnlyOnMirror { upstream: host, .. } | Self::ExpiresSoon { host, .. } => {
+                Some(host)
+            }
         }
     }
 }

@@ -136,6 +136,7 @@ pub enum Detail {
     Refused(Refusal),
     /// A 401 that nothing more can be done about.
     Denied(Denial),
+    LoginWithheld(WithheldLogin),
     /// The token service answered 200 with something else than a token.
     NoToken {
         why: BadToken,
@@ -192,7 +193,14 @@ pub enum ProbeLimit {
     Bytes(u64),
     Resumes(usize),
     IndexNesting(usize),
-    Layers { found: usize, most: usize },
+    Layers {
+        found: usize,
+        most: usize,
+    },
+    /// One more pull would take more than the run's half of the quota.
+    Quota {
+        left: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -264,6 +272,15 @@ pub struct Denial {
     pub login_is_undecodable: bool,
 }
 
+/// A login that was not sent, because the host has refused it too often.
+#[derive(Clone, Debug)]
+pub struct WithheldLogin {
+    /// None if a proxy refused it, or if it was refused on other nodes of the run.
+    pub refusal: Option<Box<Refusal>>,
+    /// It was refused by itself or for this repository, and not only for other repositories.
+    pub is_sure: bool,
+}
+
 /// A download that broke off.
 #[derive(Clone, Debug)]
 pub struct Transfer {
@@ -316,6 +333,7 @@ impl RegistryFault {
     pub fn refusal(&self) -> Option<&Refusal> {
         match &self.detail {
             Detail::Refused(refusal) | Detail::Denied(Denial { refusal, .. }) => Some(refusal),
+            Detail::LoginWithheld(withheld) => withheld.refusal.as_deref(),
             _ => None,
         }
     }
@@ -351,6 +369,7 @@ impl RegistryFault {
     /// The probe stopped where containerd would go on, so this proves no failure.
     pub fn is_probe_limit(&self) -> bool {
         matches!(self.detail, Detail::Limit(_) | Detail::Encoding { is_known: true, .. })
+            || matches!(self.detail, Detail::LoginWithheld(WithheldLogin { is_sure: false, .. }))
             || self.silence().is_some_and(|silence| !silence.timeout.is_failure)
             || self.net().is_some_and(NetFault::is_probe_limit)
     }

@@ -9,6 +9,7 @@ use std::{
 
 use futures_util::future::{join, join_all};
 use tokio::time::{Instant, sleep, timeout};
+use url::Url;
 
 use super::{
     Limits, Request, Response, SLOW, Trace,
@@ -29,7 +30,7 @@ use crate::{
     model::{
         Host, Redactor,
         observation::{NetError, NetFault, Phase, Purpose, Silence, Work},
-        profile::{KeyShare, ProxySettings, ResolverSettings},
+        profile::{KeyShare, Proxy, ProxySettings, ResolverSettings},
     },
 };
 
@@ -97,6 +98,10 @@ impl Client {
 
     pub fn limits(&self) -> &Limits {
         &self.connector.limits
+    }
+
+    pub fn proxy_for(&self, url: &Url) -> Option<&Proxy> {
+        self.connector.proxy.choose(url)
     }
 
     pub fn redactor(&self) -> &Redactor {
@@ -169,15 +174,6 @@ impl Client {
             }
         };
         join_all((0..missing).map(open)).await;
-    }
-
-    /// Opens the connection that such a request is about to need. It counts as that request's own,
-    /// so a failure is not hidden by a second try.
-    pub async fn open_ahead(&self, request: &Request) {
-        if let Some(_place) = self.peer(request).gate.spare_place() {
-            let dial = Box::pin(self.connector.connect(request, Variation::default()));
-            self.pool.put_ahead(request, dial).await;
-        }
     }
 
     /// Sends within the host's bound. What the probe's own load may have caused is tried again.
@@ -312,11 +308,7 @@ impl Client {
 
     async fn open(&self, request: &Request, peer: &Peer) -> Result<Connection, Failed> {
         let connector = &self.connector;
-        let opened = match self.pool.take_ahead(request).await {
-            Some(opened) => opened,
-            None => connector.connect(request, Variation::default()).await,
-        };
-        let (opening, mut fault) = match opened {
+        let (opening, mut fault) = match connector.connect(request, Variation::default()).await {
             Ok(connection) => return Ok(connection),
             Err(failed) => failed,
         };

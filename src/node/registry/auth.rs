@@ -15,7 +15,8 @@ use super::{
     redirect::names_port,
     refusal,
     refusal_cause::refused_identity,
-    send::set_authorization,
+    refused_logins::Turn,
+    send::{Hop, set_authorization},
     session::HostResult,
     token::Token,
 };
@@ -29,8 +30,6 @@ use crate::{
 };
 
 const MAX_REPLY: usize = 1 << 20;
-const HUB: &str = "registry-1.docker.io";
-const HUB_TOKENS: &str = "https://auth.docker.io/token";
 
 /// The name that containerd looks a login up by: an endpoint's as it was written.
 fn login_host(place: &Place) -> &Host {
@@ -118,9 +117,6 @@ impl Session<'_> {
     /// challenge. The first request still goes without it, as containerd's does.
     pub(super) async fn prefetch_token(&self, place: &Place) {
         let known = lock(&self.client.challenges).get(&place.endpoint.to_string()).cloned();
-        if known.is_none() {
-            return self.reach_hub_tokens(place).await;
-        }
         let Some((challenge, opening)) =
             known.filter(|_| self.login_for(place).is_none() && self.authorizer(place).is_none())
         else {
@@ -131,16 +127,6 @@ impl Session<'_> {
         *lock(&self.prefetched) = Some(authorizer.clone());
         self.trace.add_connection(&opening);
         let _ = self.authorize(place, &authorizer).await;
-    }
-
-    /// Docker Hub challenges every pull, so its token service need not wait to be named.
-    async fn reach_hub_tokens(&self, place: &Place) {
-        let is_first = self.overrides.0.is_empty() && self.authorizer(place).is_none();
-        if place.host == Host::new(HUB, None) && is_first {
-            let url = HUB_TOKENS.parse().expect("a URL");
-            let request = self.request(&place.endpoint, Method::GET, url, &[]);
-            self.client.http.open_ahead(&request).await;
-        }
     }
 
     fn note_challenge(&self, place: &Place, token_grants_pull: bool) {
@@ -156,7 +142,7 @@ impl Session<'_> {
         matches!(self.runtime_login(place), Some(RuntimeLogin::Undecodable))
     }
 
-    fn login_for(&self, place: &Place) -> Option<Login> {
+    pub(super) fn login_for(&self, place: &Place) -> Option<Login> {
         let ((Identity::Kubelet(login), _) | (_, Some(RuntimeLogin::Usable(login)))) =
             (&self.identity, self.runtime_login(place))
         else {
@@ -191,29 +177,7 @@ impl Session<'_> {
             ..self.request(&place.endpoint, Method::GET, realm, &place.endpoint.token_headers)
         };
 
-        let mut posted = None;
-        if let Some(login) = &authorizer.login {
-            let hop = self
-                .follow(
-                    &place,
-                    post(request.clone(), login, &authorizer.challenge.service, &scopes),
-                )
-                .await?;
-            let falls_back = match hop.response.status.as_u16() {
-                400 | 401 | 404 => true,
-                405 => !login.username.is_empty(),
-                _ => false,
-            };
-            posted = (!falls_back).then_some(hop);
-        }
-        let from_post = posted.is_some();
-        let mut hop = match posted {
-            Some(hop) => hop,
-            None => self.follow(&place, get(request, &place, authorizer, &scopes)).await?,
-        };
-        if hop.response.status.as_u16() >= 400 {
-            return Err(refusal::fault(&hop.place, hop.response, self.redactor()).await);
-        }
+        let (mut hop, from_post) = self.ask_for_token(&place, request, authorizer, &scopes).await?;
         let body =
             hop.response.read_up_to(MAX_REPLY).await.map_err(|fault| hop.place.net_fault(fault))?;
         let parsed = if body.len() > MAX_REPLY {
@@ -230,6 +194,65 @@ impl Session<'_> {
             token.grants_pull(&asker.endpoint.repository(self.reference)) == Some(true),
         );
         Ok(Arc::new(token))
+    }
+
+    /// The token service's good answer, and whether it was to a POST.
+    async fn ask_for_token(
+        &self,
+        place: &Place,
+        request: Request,
+        authorizer: &Authorizer,
+        scopes: &[String],
+    ) -> HostResult<(Hop, bool)> {
+        let by_get = get(request.clone(), place, authorizer, scopes);
+        let turn = match by_get.headers.get(header::AUTHORIZATION) {
+            Some(login) => Some(self.login_turn(place, login.as_bytes()).await?),
+            None => None,
+        };
+        let service = &authorizer.challenge.service;
+        let by_post = |login, scopes| post(request.clone(), login, service, scopes);
+        let login = authorizer.login.as_ref();
+        let ask = async {
+            if let Some(login) = login {
+                let hop = self.follow(place, by_post(login, scopes)).await?;
+                let falls_back = match hop.response.status.as_u16() {
+                    400 | 401 | 404 => true,
+                    405 => !login.username.is_empty(),
+                    _ => false,
+                };
+                if !falls_back {
+                    return Ok((hop, true));
+                }
+            }
+            Ok((self.follow(place, by_get).await?, false))
+        };
+        let (hop, from_post) = match ask.await {
+            Ok(answer) => answer,
+            Err(fault) => {
+                turn.into_iter().for_each(Turn::unanswered);
+                return Err(fault);
+            }
+        };
+        // A rehearsal may have left the login out.
+        let sent = hop.response.request();
+        let had_login = sent.headers.contains_key(header::AUTHORIZATION) || !sent.body.is_empty();
+        let turn = turn.filter(|_| had_login);
+        if hop.response.status.as_u16() < 400 {
+            turn.into_iter().for_each(Turn::accepted);
+            return Ok((hop, from_post));
+        }
+        let fault = refusal::fault(&hop.place, hop.response, self.redactor()).await;
+        let refusal = fault.refusal().filter(|it| matches!(it.status.as_u16(), 401 | 403));
+        if let Some((turn, refusal)) = turn.zip(refusal) {
+            // Only a POST can carry an identity token.
+            let alone = match login.filter(|login| login.username.is_empty()) {
+                Some(token) => by_post(token, &[]),
+                None => get(request.clone(), place, authorizer, &[]),
+            };
+            let times = if login.is_some() && !from_post { 2 } else { 1 };
+            turn.refused(Some(refusal.clone()), times, self.test_login(place, alone)).await;
+        }
+        Err(fault)
     }
 
     /// The fault for a 401 that stands.
@@ -302,7 +325,7 @@ fn refused_token(
     }
 }
 
-fn challenge_of(response: &Response) -> Option<Challenge> {
+pub(super) fn challenge_of(response: &Response) -> Option<Challenge> {
     Challenge::best(
         response
             .headers

@@ -7,7 +7,7 @@ use std::{
 
 use http::HeaderValue;
 
-use super::{RegistryRules, challenge::Challenge};
+use super::{RegistryLimits, RegistryRules, challenge::Challenge};
 use crate::{
     model::Host,
     node::net::{Client, Opening},
@@ -17,6 +17,7 @@ use crate::{
 pub struct RegistryClient {
     pub http: Client,
     pub rules: RegistryRules,
+    pub limits: Arc<RegistryLimits>,
     /// Every byte of content, with those that a resume fetched for a second time.
     pub received: AtomicU64,
     pub(super) user_agent: HeaderValue,
@@ -35,12 +36,18 @@ impl RegistryClient {
         Self {
             http,
             rules,
+            limits: Arc::default(),
             received: AtomicU64::new(0),
             user_agent,
             logins_need_tls: false,
             challenges: Mutex::default(),
             plain_hosts: Mutex::default(),
         }
+    }
+
+    #[must_use]
+    pub fn sharing_limits_with(self, other: &Self) -> Self {
+        Self { limits: other.limits.clone(), ..self }
     }
 
     #[must_use]

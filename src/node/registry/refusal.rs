@@ -80,6 +80,11 @@ pub fn earlier(place: &Place, response: &Response, redactor: &Redactor) -> Optio
     Some(*place.fault(refusal_cause(place, &refusal), Detail::Refused(refusal), response.took()))
 }
 
+/// For a response whose body another reader needs.
+pub fn without_body(response: &Response, redactor: &Redactor) -> Refusal {
+    describe(response, &[], redactor)
+}
+
 pub async fn read(response: &mut Response, redactor: &Redactor) -> Refusal {
     let body = response.skim().await;
     describe(response, &body, redactor)

@@ -7,6 +7,7 @@ use http::{HeaderValue, Method, header};
 use super::{
     Descriptor, Session,
     manifest::{self, ManifestKind},
+    quota,
     refusal::gist,
     refusal_cause::refusal_cause,
     send::Hop,
@@ -120,14 +121,17 @@ impl Session<'_> {
         true
     }
 
+    /// A HEAD of one blob at one host, through its challenge and redirects. It spends no quota.
+    pub async fn head_blob(&self, endpoint: &Arc<Endpoint>, blob: &Digest) -> HostResult<()> {
+        let mut hop = self.ask(endpoint, Method::HEAD, &format!("blobs/{blob}")).await?;
+        hop.response.skim().await;
+        Ok(())
+    }
+
     async fn read_descriptor(&self, mut hop: Hop, path: &str) -> HostResult<Resolved> {
         let (began, waited, endpoint) =
             (Instant::now(), hop.response.took(), hop.place.endpoint.clone());
-        let quota = hop
-            .response
-            .header("ratelimit-remaining")
-            .and_then(|value| value.split(';').next()?.trim().parse().ok());
-        lock(&self.log).quota = quota;
+        lock(&self.log).quota = quota::remaining(&hop.response);
         let (mut size, mut body) = (hop.response.length(), Vec::new());
         let announced = hop
             .response

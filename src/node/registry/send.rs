@@ -246,6 +246,14 @@ impl Session<'_> {
         if self.client.logins_need_tls && request.url.scheme() == "http" {
             self.leave_out_logins(&place.endpoint, &mut request);
         }
+        self.send_within_limits(place, request).await
+    }
+
+    pub(super) async fn send_to_host(
+        &self,
+        place: &Place,
+        mut request: Request,
+    ) -> HostResult<Response> {
         request.load = self.load(place);
         let (client, purpose) = (&self.client.http, Purpose::of(place));
         let may_fall_back = place.endpoint.falls_back_to_http && request.url.scheme() == "https";

@@ -42,6 +42,8 @@ pub struct Session<'a> {
     pub(super) prefetched: Mutex<Option<Arc<Authorizer>>>,
     pub(super) token_time: Mutex<Duration>,
     pub(super) log: Mutex<SessionLog>,
+    /// The first host and `Authorization` that the run's limits kept apart.
+    pub(super) withheld: Mutex<Option<(Host, Vec<u8>)>>,
     /// It takes samples, of which it asks for more at once than a pull has downloads.
     pub(super) is_sampling: AtomicBool,
 }
@@ -79,6 +81,7 @@ impl<'a> Session<'a> {
             prefetched: Mutex::default(),
             token_time: Mutex::default(),
             log: Mutex::default(),
+            withheld: Mutex::default(),
             is_sampling: AtomicBool::new(false),
         }
     }

@@ -139,7 +139,8 @@ impl Attempts {
         if let Some(audit) = &target.job.audit {
             return context
                 .unless_stopped(self.auditor.check(fetch, target, resolved, audit))
-                .await?;
+                .await?
+                .map(drop);
         }
         let steps = async {
             let plan = context.unless_stopped(self.plan(fetch, target, resolved)).await??;

@@ -1,9 +1,6 @@
 //! What follows the resolve in an audit. It uses nothing that the node has, and stores nothing.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Mutex,
-};
+use std::{collections::HashSet, sync::Mutex};
 
 use tokio::time::timeout;
 
@@ -11,13 +8,13 @@ use super::{context::Target, fetch::Fetch, labels};
 use crate::{
     memo::lock,
     model::{
-        Audit, Digest, Host,
-        observation::{AttemptFailure, Fault, Forecast, Overrides},
+        Audit, Cause, Digest, Host,
+        observation::{AttemptFailure, Fault, Forecast, HostFailures, Overrides},
     },
     node::registry::{Plan, Resolved},
     verdict::{
         self,
-        audit::{Quota, expiring, shows_that_upstream_lacks_it, strangers},
+        audit::{expiring, shows_that_upstream_lacks_it, strangers},
     },
 };
 
@@ -28,7 +25,6 @@ const MAX_OLD_DIGESTS: usize = 4;
 
 #[derive(Default)]
 pub struct Auditor {
-    quotas: Mutex<HashMap<Host, Quota>>,
     /// Registries behind a mirror that the node cannot reach, as on an offline site.
     out_of_reach: Mutex<HashSet<Host>>,
 }
@@ -40,10 +36,10 @@ impl Auditor {
         target: &Target<'_>,
         resolved: &Resolved,
         audit: &Audit,
-    ) -> Result<(), AttemptFailure> {
+    ) -> Result<Plan, AttemptFailure> {
         let (on_mirror, outcome) = tokio::join!(
             self.only_on_mirror(fetch, target, resolved),
-            self.read(fetch, target, resolved, audit)
+            Self::read(fetch, target, resolved, audit)
         );
         let trail = fetch.session.trace.trail();
         fetch.remark(on_mirror.into_iter().chain(expiring(&trail)).map(Fault::Forecast));
@@ -51,52 +47,48 @@ impl Auditor {
     }
 
     async fn read(
-        &self,
         fetch: &Fetch<'_>,
         target: &Target<'_>,
         resolved: &Resolved,
         audit: &Audit,
-    ) -> Result<(), AttemptFailure> {
-        let (now, host) = (&resolved.descriptor.digest, resolved.endpoint.host());
+    ) -> Result<Plan, AttemptFailure> {
+        let now = &resolved.descriptor.digest;
         let running = if target.reference.tag().is_some() { &*audit.running } else { &[] };
         let moved = |running: Vec<Digest>, is_sure| {
             let forecast =
                 Forecast::TagMoved { running: running.clone(), now: now.clone(), is_sure };
             fetch.remark((!running.is_empty()).then_some(Fault::Forecast(forecast)));
         };
-        let remaining = fetch.session.log().quota;
-        if let Some(remaining) = remaining.filter(|&remaining| !self.spend(&host, remaining)) {
-            moved(strangers(running, std::slice::from_ref(now)), false);
-            fetch.remark([Fault::Forecast(Forecast::QuotaSpared { host, remaining })]);
-            return Ok(());
-        }
+        let is_spared = |failures: &HostFailures| {
+            verdict::hosts::leading_fault(failures).cause == Cause::QuotaSpared
+        };
         let platform = &fetch.context.profile().platform;
-        let plan = fetch.session.plan(&resolved.descriptor, platform).await?;
+        let plan = fetch.session.plan(&resolved.descriptor, platform).await;
+        if plan.as_ref().is_err_and(is_spared) {
+            moved(strangers(running, std::slice::from_ref(now)), false);
+        }
+        let plan = plan?;
         let config = plan.config.iter().map(|config| config.digest.clone());
         let same_image: Vec<_> = plan.documents.iter().cloned().chain(config).collect();
         let (mut others, mut is_sure) = (Vec::new(), true);
         for (at, old) in strangers(running, &same_image).into_iter().enumerate() {
-            let may_read = at < MAX_OLD_DIGESTS && remaining.is_none_or(|it| self.spend(&host, it));
-            is_sure &= may_read;
-            if !(may_read && has_same_child(fetch, target, &old, &plan).await) {
-                others.push(old);
+            if at >= MAX_OLD_DIGESTS {
+                is_sure = false;
+            } else {
+                match has_same_child(fetch, target, &old, &plan).await {
+                    Ok(true) => continue,
+                    Ok(false) => {}
+                    Err(failures) => is_sure &= !is_spared(&failures),
+                }
             }
+            others.push(old);
         }
         moved(others, is_sure);
         tokio::try_join!(fetch.read_diff_ids(&plan), fetch.read_layers(&plan, Some(SAMPLE_BYTES)))?;
         for at in 0..plan.layers.len() {
             labels::check(fetch, &plan, at).await?;
         }
-        Ok(())
-    }
-
-    /// Tells whether one more pull may be counted against this host's quota, and counts it.
-    fn spend(&self, host: &Host, remaining: u64) -> bool {
-        let mut quotas = lock(&self.quotas);
-        let quota = quotas.entry(host.clone()).or_insert(Quota { at_first: remaining, spent: 0 });
-        let is_allowed = quota.allows_one_more(remaining);
-        quota.spent += u64::from(is_allowed);
-        is_allowed
+        Ok(plan)
     }
 
     /// Asks the host that containerd would fall back to, with the login that it would show there.
@@ -127,10 +119,15 @@ impl Auditor {
 }
 
 /// Whether `old` is an index that leads this platform to the same manifest.
-async fn has_same_child(fetch: &Fetch<'_>, target: &Target<'_>, old: &Digest, now: &Plan) -> bool {
+async fn has_same_child(
+    fetch: &Fetch<'_>,
+    target: &Target<'_>,
+    old: &Digest,
+    now: &Plan,
+) -> Result<bool, HostFailures> {
     let (context, reference) = (fetch.context, &target.reference.at(old.clone()));
     let session = Target { reference, ..*target }.session(context, &Overrides::default());
-    let Ok(resolved) = session.resolve().await else { return false };
-    let plan = session.plan(&resolved.descriptor, &context.profile().platform).await;
-    plan.is_ok_and(|plan| plan.documents.last() == now.documents.last())
+    let resolved = session.resolve().await?;
+    let plan = session.plan(&resolved.descriptor, &context.profile().platform).await?;
+    Ok(plan.documents.last() == now.documents.last())
 }

@@ -8,13 +8,14 @@ use std::{
     time::Instant,
 };
 
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     memo::Memo,
     model::{
         Host, Identity, Job, Redactor, Reference,
-        observation::{CallFailure, DaemonLost, Fault, Overrides, RuntimeCheck},
+        observation::{CallFailure, DaemonLost, Fault, OtherPulls, Overrides, RuntimeCheck},
         profile::{Endpoint, NodeProfile, Route},
     },
     node::{
@@ -43,6 +44,8 @@ pub struct Context {
     pub client: RegistryClient,
     pub progress: Progress,
     pub stop: CancellationToken,
+    /// Asked only when a fix would move hosts onto or off a proxy.
+    pub other_pulls: OnceCell<OtherPulls>,
     routes: Memo<Host, Arc<Route>>,
 }
 
@@ -71,6 +74,7 @@ impl Context {
             client: RegistryClient::new(http, settings.registry_rules.clone()),
             runtime: Arc::new(check),
             progress: Progress::default(),
+            other_pulls: OnceCell::new(),
             routes: Memo::default(),
             settings,
             cri,

@@ -24,6 +24,9 @@ use crate::{
     verdict::cross_check::{self, HostAnswer},
 };
 
+/// With two in three connections reset, all of these fail once in a thousand times.
+const TRIES_AFTER_HANG_UP: usize = 16;
+
 /// The registry or repository, the identity, and the overrides in force.
 type Question = (String, Identity, Vec<(Host, Option<Cause>)>);
 
@@ -120,16 +123,28 @@ async fn ask_for_absent_digest(
     let limit = context.client.http.limits().follow_up * 2;
     let session = Session::new(&context.client, endpoints, &absent, identity, overrides);
     // A host that claims to have the digest would start a real pull, so the daemon is not asked.
-    let predicted =
+    let mut predicted =
         tokio::time::timeout(limit, session.faults_for_absent_digest()).await.ok()??;
+    if !session.runtime_may_follow() {
+        return None;
+    }
     let Err(PullError::Failed { said, classified }) =
         containerd::ask_for_absent_digest(cri, &absent, identity, limit).await
     else {
         return None;
     };
     tracing::debug!("containerd, asked for an absent digest: {said}");
+    let classified = classified?;
+    // A reset may strike at random, and is then no difference between the probe and the daemon.
+    for _ in 0..TRIES_AFTER_HANG_UP {
+        if !cross_check::may_differ_by_chance(&predicted, &classified) {
+            break;
+        }
+        predicted =
+            tokio::time::timeout(limit, session.faults_for_absent_digest()).await.ok()??;
+    }
     let (connections, hosts) = (session.trace.connections(), endpoints.len());
-    Some(Arc::new(DaemonAnswer { said, classified: classified?, predicted, connections, hosts }))
+    Some(Arc::new(DaemonAnswer { said, classified, predicted, connections, hosts }))
 }
 
 /// Whether only a mirror has the image, by a config that the daemon may not have loaded. Its "not

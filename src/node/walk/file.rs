@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::{
     model::{
-        FileUrl, Host, Quoted, Secret, Stage,
+        FileUrl, Host, Quoted, Secret, SharedRun, Stage,
         observation::{
             Access, Event, Fault, FileDetail, FileFault, FileFetch, FileLimit, LoginUse, NetError,
             NetFault, Part, Purpose, TrailEntry,
@@ -19,7 +19,7 @@ use crate::{
     node::{
         net::{Client, Request, Response, Trace},
         puller::GetUrlSettings,
-        registry::{redirect, refusal},
+        registry::{LoginTest, RefusedLogins, redirect, refusal},
     },
 };
 
@@ -39,6 +39,7 @@ pub struct FileWalker {
     settings: GetUrlSettings,
     options: FileOptions,
     client: Client,
+    logins: RefusedLogins,
     stop: CancellationToken,
 }
 
@@ -58,7 +59,8 @@ struct Walk<'a> {
 impl FileWalker {
     pub fn new(settings: GetUrlSettings, options: FileOptions, stop: CancellationToken) -> Self {
         let client = Client::new(settings.client.clone(), Arc::default());
-        Self { settings, options, client, stop }
+        let logins = RefusedLogins::new(&SharedRun::default());
+        Self { settings, options, client, logins, stop }
     }
 
     pub fn profile(&self) -> &NodeProfile {
@@ -196,7 +198,28 @@ impl Walk<'_> {
         self.send(&again).await
     }
 
+    /// A login that the host keeps refusing is not sent again.
     async fn send(&self, request: &Request) -> Result<Response, Box<FileDetail>> {
+        let Some(login) = request.headers.get(header::AUTHORIZATION) else {
+            return self.transmit(request).await;
+        };
+        let host = Host::of(&request.url);
+        let turn = self.walker.logins.turn(&host, login.as_bytes(), request.url.as_str()).await;
+        let turn = turn.map_err(|_| FileDetail::Unfollowed(FileLimit::LoginWithheld))?;
+        let sent = self.transmit(request).await;
+        match &sent {
+            Err(_) => turn.unanswered(),
+            Ok(response) if response.status == StatusCode::UNAUTHORIZED => {
+                let refusal = refusal::without_body(response, self.walker.client.redactor());
+                // A file server has no address at which to test a login alone.
+                turn.refused(Some(refusal), 1, async { LoginTest::Unclear }).await;
+            }
+            Ok(_) => turn.accepted(),
+        }
+        sent
+    }
+
+    async fn transmit(&self, request: &Request) -> Result<Response, Box<FileDetail>> {
         let endpoint = Host::of(&self.first.url);
         let purpose = Purpose { part: Part::File, endpoint, is_for_token: false };
         let sent = self.walker.client.send(request, &purpose, &self.trace).await;

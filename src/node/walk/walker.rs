@@ -31,7 +31,7 @@ use crate::{
         },
         profile::NodeProfile,
     },
-    node::puller::NodeOptions,
+    node::{puller::NodeOptions, registry::RegistryLimits},
     verdict::{self, Outcome},
 };
 
@@ -48,6 +48,7 @@ pub struct WalkOptions {
     /// After a failure, walk again with each fix that is a change of settings.
     pub rehearses: bool,
     pub manifests: Option<Arc<ManifestCache>>,
+    pub limits: Arc<RegistryLimits>,
     pub stuck_mount: Arc<StuckMount>,
     /// Test the unmount even while a mount is stuck.
     pub retests_unmount: bool,
@@ -67,8 +68,10 @@ impl Walker {
     /// Finds the daemon, reads its settings, and sweeps what killed probes left.
     pub async fn new(options: WalkOptions) -> Self {
         let unmount_test = UnmountTest::new(options.stuck_mount, options.retests_unmount);
+        let mut context = Context::new(&options.node, options.stop, Sweep::Now).await;
+        context.client.limits = options.limits;
         Self {
-            context: Context::new(&options.node, options.stop, Sweep::Now).await,
+            context,
             attempts: Attempts {
                 cross_checker: CrossChecker::default(),
                 layers: LayerChecker::new(unmount_test),
@@ -103,6 +106,10 @@ impl Walker {
         let settings = survey::settings(&self.context, registries).await;
         let roots = survey::roots(&self.context, &settings);
         (settings, roots)
+    }
+
+    pub fn limits(&self) -> &RegistryLimits {
+        &self.context.client.limits
     }
 
     /// The bytes of content that registries have sent.
@@ -163,8 +170,13 @@ impl Walker {
         }
         pull.registry = Some(walk);
         if self.makes_runtime_pull {
-            let walked = verdict::judge(pull, self.profile()).outcome;
-            pull.runtime_pull = self.runtime_pull(reference, &identities, &walked).await;
+            let walked = verdict::judge(pull, self.profile());
+            let may_be_sent = |(at, _): &(usize, _)| {
+                !walked.attempts.get(*at).is_some_and(verdict::logins::was_withheld)
+            };
+            let identities = identities.iter().enumerate().filter(may_be_sent);
+            let identities: Vec<_> = identities.map(|(_, identity)| identity.clone()).collect();
+            pull.runtime_pull = self.runtime_pull(reference, &identities, &walked.outcome).await;
         }
         if let Some(rehearser) = &self.rehearser {
             pull.rehearsals = Box::pin(rehearser.rehearse(context, job, pull, &identities)).await;
@@ -224,7 +236,7 @@ impl Walker {
         walked: &Outcome,
     ) -> Option<RuntimePull> {
         let Some(cri) = &self.context.cri else { return Some(RuntimePull::NoCri) };
-        if !verdict::runtime_pull::is_safe_after(walked) {
+        if identities.is_empty() || !verdict::runtime_pull::is_safe_after(walked) {
             return None;
         }
         let limit = match walked {

@@ -8,6 +8,7 @@ mod leases;
 mod logins;
 mod monitoring;
 mod pods;
+mod registry_limits;
 mod rounds;
 mod running;
 mod waiting;

@@ -12,6 +12,7 @@ mod logins;
 mod pod;
 mod probe_pods;
 mod running;
+mod shared_run;
 mod why;
 
 use std::{env::consts::ARCH, fs, path::Path, thread::sleep, time::Duration};

@@ -19,6 +19,7 @@ struct State {
     denied: Vec<String>,
     error: Option<Response>,
     asked: Vec<String>,
+    refused_logins: usize,
 }
 
 #[derive(Clone)]
@@ -81,6 +82,10 @@ impl Proxy {
         lock(&self.state).asked.clone()
     }
 
+    pub fn refused_logins(&self) -> usize {
+        lock(&self.state).refused_logins
+    }
+
     /// Connects onward, or gives the status to refuse with.
     fn dial(&self, host: &str, port: u16) -> Result<TcpStream, u16> {
         lock(&self.state).asked.push(host.to_owned());
@@ -110,6 +115,7 @@ impl Proxy {
         let wanted = lock(&self.state).login.map(|login| format!("Basic {}", login.encoded()));
         let upstream =
             if wanted.is_some() && wanted.as_deref() != request.header("proxy-authorization") {
+                lock(&self.state).refused_logins += 1;
                 Err(407)
             } else {
                 self.dial(url.host_str().unwrap(), url.port_or_known_default().unwrap())
