@@ -8,7 +8,7 @@ use crate::{
         observation::{Span, Work},
         text,
     },
-    verdict::timing::{Delay, Estimate, Slowness, Timing, Volume},
+    verdict::timing::{Delay, Slowness, Timing, Volume},
 };
 
 const MAX_SPANS: usize = 256;
@@ -48,8 +48,8 @@ fn span(span: &Span) -> TimelineSpan {
     }
 }
 
-pub fn estimate(Estimate { took, at_least }: Estimate) -> PullEstimate {
-    PullEstimate { duration_ms: text::millis(took), at_least }
+pub fn estimate(took: Duration) -> PullEstimate {
+    PullEstimate { duration_ms: text::millis(took), at_least: true }
 }
 
 pub fn slowest(timing: &Timing) -> Option<Slowest> {
@@ -130,7 +130,7 @@ fn fix(delay: &Delay, host: &str) -> String {
         ),
         Slowness::Connection => format!(
             "Look for lost packets, a dead address or a busy proxy on the way to {host}. \
-             --repeat shows whether it is always so."
+             On the node, pullprobe IMAGE --repeat 10 shows whether it is always so."
         ),
         Slowness::TokenService => {
             format!("Check the load on {host}, and on the identity provider behind it.")

@@ -38,11 +38,11 @@ pub struct Slowest {
     pub fix: Option<String>,
 }
 
-/// How long kubelet's pull would take on a node that has none of the layers.
+/// A lower bound for kubelet's pull on a node that has none of the layers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PullEstimate {
     pub duration_ms: u64,
-    /// containerd would sit through a wait again and again that the probe sat through once.
+    /// Always true, except in a report of version 0.1, whose time is a lower bound all the same.
     pub at_least: bool,
 }
 

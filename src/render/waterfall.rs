@@ -43,9 +43,8 @@ fn time(millis: u64) -> String {
     text::duration(Duration::from_millis(millis))
 }
 
-fn estimate(PullEstimate { duration_ms, at_least }: PullEstimate) -> String {
-    let bound = if at_least { "at least" } else { "about" };
-    format!("kubelet's pull would take {bound} {} with no layer on the node", time(duration_ms))
+fn estimate(PullEstimate { duration_ms, .. }: PullEstimate) -> String {
+    format!("kubelet's pull would take at least {} with no layer on the node", time(duration_ms))
 }
 
 fn end(span: &TimelineSpan) -> u64 {

@@ -45,6 +45,15 @@ fn every_layer_is_on_the_timeline_with_its_bytes() {
 }
 
 #[test]
+fn the_estimate_is_called_a_lower_bound() {
+    sealed(|node| {
+        node.registry(REGISTRY).push(TAG);
+        node.probe(&[APP]).assert(0, &["kubelet's pull would take at least"]);
+        assert_eq!(node.probe(&["-o", "json", APP]).result()["pull_estimate"]["at_least"], true);
+    });
+}
+
+#[test]
 fn only_one_image_at_full_depth_has_an_estimate() {
     sealed(|node| {
         node.registry(REGISTRY).push(TAG);

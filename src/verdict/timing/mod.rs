@@ -22,8 +22,6 @@ const LONG: Duration = Duration::from_secs(10);
 const SOUND_RATE: u64 = 5 << 20;
 /// Below this, the size of an image or a layer explains nothing.
 const LARGE: u64 = 32 << 20;
-/// containerd keeps neither an answer from DNS nor the memory of a dead host, as the probe does.
-const COSTLY_TO_REPEAT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, Default)]
 pub struct Timing {
@@ -32,7 +30,9 @@ pub struct Timing {
     /// During which any span was under way.
     pub total: Duration,
     pub slowest: Option<Delay>,
-    pub estimate: Option<Estimate>,
+    /// A lower bound for kubelet's pull. The walk takes the same steps, but it opens connections
+    /// early and remembers look-ups and dead hosts, and containerd does not.
+    pub estimate: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,12 +78,6 @@ pub struct Volume {
     pub huge_layer: Option<(usize, u64)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Estimate {
-    pub took: Duration,
-    pub at_least: bool,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Account<'a> {
     Logins,
@@ -105,17 +99,8 @@ pub fn judge(pull: &Pull, verdict: Verdict) -> Timing {
     // A pass may also be that of an image which the node has, and the probe could not fetch.
     let has_ended = walk.attempts.last().is_some_and(|attempt| attempt.failure.is_none());
     let is_whole = pull.depth == Depth::Full && verdict == Verdict::Pass && has_ended;
-    let estimate = is_whole.then(|| estimate(&spans));
-    Timing { total: covered(&spans), slowest: slowest(&spans), estimate, spans }
-}
-
-/// The walk takes kubelet's steps, so its time without the probe's own is the best guess.
-fn estimate(spans: &[Span]) -> Estimate {
-    let is_repeated = |span: &Span| {
-        matches!(span.work, Work::Lookup(_) | Work::NotConnected(_))
-            && span.took >= COSTLY_TO_REPEAT
-    };
-    Estimate { took: covered(spans), at_least: spans.iter().any(is_repeated) }
+    let total = covered(&spans);
+    Timing { total, slowest: slowest(&spans), estimate: is_whole.then_some(total), spans }
 }
 
 /// `spans` are in the order in which they began.

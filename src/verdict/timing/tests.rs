@@ -144,14 +144,14 @@ fn a_silent_name_server_is_told_from_the_one_that_answered() {
 #[test]
 fn only_a_whole_pull_gives_an_estimate() {
     for (depth, verdict, lookup_ms, expected) in [
-        (Depth::Full, Verdict::Pass, 10, Some((1010, false))),
-        (Depth::Full, Verdict::Pass, 900, Some((1900, true))),
+        (Depth::Full, Verdict::Pass, 10, Some(1010)),
+        (Depth::Full, Verdict::Pass, 900, Some(1900)),
         (Depth::Sample, Verdict::Pass, 10, None),
         (Depth::Full, Verdict::Fail, 10, None),
         (Depth::Full, Verdict::Incomplete, 10, None),
     ] {
         let spans = vec![lookup(UPSTREAM, None, lookup_ms), get(1, 1, 5000, 6000)];
         let estimate = timed(depth, verdict, spans).estimate;
-        assert_eq!(estimate.map(|it| (it.took.as_millis(), it.at_least)), expected);
+        assert_eq!(estimate.map(|took| took.as_millis()), expected);
     }
 }
