@@ -1,8 +1,11 @@
 //! The commands, and choosing one from the process's arguments.
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    ffi::{OsStr, OsString},
+    path::Path,
+};
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 use super::{
     args::{
@@ -11,6 +14,9 @@ use super::{
     },
     cluster_args::{AuditArgs, ClusterArgs, CompareArgs, WhyArgs},
 };
+
+/// The commands that look at the machine on which they run.
+const NODE_COMMANDS: [&str; 7] = ["check", "url", "settings", "pulls", "agent", "status", "ask"];
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -85,6 +91,8 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the manual page, in roff
     Manual,
+    /// Print the version
+    Version,
     /// What kubectl runs as kubectl_complete-pullprobe.
     #[command(skip)]
     Complete { words: Vec<String> },
@@ -96,84 +104,107 @@ pub enum Command {
 #[derive(Parser)]
 #[command(name = "kubectl pullprobe", bin_name = "kubectl pullprobe", version)]
 #[command(arg_required_else_help = true, max_term_width = 100)]
-enum Plugin {
-    /// Find the pods that cannot pull, and probe each image on that pod's own node
-    Why(WhyArgs),
-    /// Check that a fresh node could pull every image that runs, or is due to run
-    Audit(AuditArgs),
-    /// Show what differs between two nodes, or two saved reports
-    Compare(CompareArgs),
-    /// Ask every node about images, and group the nodes by cause
-    Cluster(ClusterArgs),
-    /// List containerd's downloads under way on this node, and whether each moves
-    Pulls {
-        #[command(flatten)]
-        output: OutputArgs,
-        #[command(flatten)]
-        node: NodeArgs,
-    },
+struct Plugin {
+    #[command(subcommand)]
+    command: Command,
 }
 
+/// The plugin has every command, so that none is taken for an image. Its help shows those that are
+/// of use away from a node.
 pub fn plugin_definition() -> clap::Command {
-    Plugin::command()
+    hide_unavailable(Plugin::command()).mut_subcommands(|command| {
+        let name = command.get_name();
+        let is_hidden = NODE_COMMANDS.contains(&name) || ["completions", "manual"].contains(&name);
+        command.hide(is_hidden)
+    })
 }
 
 pub fn parse() -> Command {
     let words: Vec<_> = std::env::args_os().collect();
     let program = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
-    match program {
-        Some("kubectl-pullprobe") => return as_plugin(words),
+    let command = match program {
+        Some("kubectl-pullprobe") => as_plugin(words),
         Some("kubectl_complete-pullprobe") => {
             let typed = words[1..].iter().map(|word| word.to_string_lossy().into_owned());
-            return Command::Complete { words: typed.collect() };
+            Ok(Command::Complete { words: typed.collect() })
         }
-        _ => {}
-    }
-    let matches = definition().get_matches_from(with_command_first(words, &Cli::command()));
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    cli.command.unwrap_or(Command::Check(cli.check))
+        _ => as_program(words),
+    };
+    command.unwrap_or_else(|error| error.exit())
 }
 
 /// The command line, whose help shows only what this build can do.
 pub fn definition() -> clap::Command {
-    let hide_what_if = |arg: clap::Arg| {
-        if arg.get_help_heading() == Some(WHAT_IF_HEADING) { arg.hide(true) } else { arg }
-    };
-    let cli = Cli::command().mut_subcommands(|command| match command.get_name() {
-        "agent" => command.mut_args(hide_what_if),
-        _ => command,
-    });
+    let cli = hide_unavailable(Cli::command());
     if cfg!(feature = "node") {
         return cli;
     }
     let about = "Finds why pods cannot pull their images, and explains pull errors";
     let cli = cli.about(about).long_about(None).after_help(None).mut_args(|arg| arg.hide(true));
-    let is_for_probe =
-        |arg: &clap::Arg| !["text", "format", "verbose"].contains(&arg.get_id().as_str());
-    cli.override_usage("pullprobe <COMMAND>").mut_subcommands(|command| match command.get_name() {
-        "check" | "url" | "settings" | "pulls" | "agent" | "status" | "ask" => command.hide(true),
-        "explain" => command.mut_args(|arg| if is_for_probe(&arg) { arg.hide(true) } else { arg }),
+    cli.override_usage("pullprobe <COMMAND>")
+}
+
+fn hide_unavailable(cli: clap::Command) -> clap::Command {
+    let is_client = !cfg!(feature = "node");
+    let hide_what_if = |arg: clap::Arg| {
+        if arg.get_help_heading() == Some(WHAT_IF_HEADING) { arg.hide(true) } else { arg }
+    };
+    let hide_probing = |arg: clap::Arg| {
+        let is_for_probe = !["text", "format", "verbose"].contains(&arg.get_id().as_str());
+        if is_for_probe { arg.hide(true) } else { arg }
+    };
+    cli.mut_subcommands(|command| match command.get_name() {
+        name if is_client && NODE_COMMANDS.contains(&name) => command.hide(true),
+        "explain" if is_client => command.mut_args(hide_probing),
+        "agent" => command.mut_args(hide_what_if),
         _ => command,
     })
 }
 
-fn as_plugin(words: Vec<OsString>) -> Command {
-    let plugin = Plugin::command();
+fn as_program(words: Vec<OsString>) -> Result<Command, clap::Error> {
+    let words = with_command_first(words, &Cli::command());
+    let cli = Cli::from_arg_matches(&definition().try_get_matches_from(&words)?)?;
+    refuse_late_command(&cli.check.images, &words, definition())?;
+    Ok(cli.command.unwrap_or(Command::Check(cli.check)))
+}
+
+fn as_plugin(words: Vec<OsString>) -> Result<Command, clap::Error> {
+    let plugin = plugin_definition();
     let mut words = with_command_first(words, &plugin);
     let is_own = |word: &OsString| {
-        plugin.find_subcommand(word).is_some()
-            || ["help", "-h", "--help", "-V", "--version"].iter().any(|own| word == own)
+        is_command(word, &plugin)
+            || ["-h", "--help", "-V", "--version"].iter().any(|own| word == own)
     };
-    if words.get(1).is_some_and(|word| !is_own(word)) {
+    let lacks_command = words.get(1).is_some_and(|word| !is_own(word));
+    if lacks_command {
         words.insert(1, "cluster".into());
     }
-    match Plugin::parse_from(words) {
-        Plugin::Why(args) => Command::Why(args),
-        Plugin::Audit(args) => Command::Audit(args),
-        Plugin::Compare(args) => Command::Compare(args),
-        Plugin::Cluster(args) => Command::Cluster(args),
-        Plugin::Pulls { output, node } => Command::Pulls { output, node },
+    let command = Plugin::from_arg_matches(&plugin.clone().try_get_matches_from(&words)?)?.command;
+    if let (Command::Cluster(args), true) = (&command, lacks_command) {
+        refuse_late_command(&args.request.images, &words, plugin)?;
     }
+    Ok(command)
+}
+
+fn is_command(word: &OsStr, cli: &clap::Command) -> bool {
+    word == "help" || cli.find_subcommand(word).is_some()
+}
+
+/// Where no command was given, a command's name is an image only after `--`.
+fn refuse_late_command(
+    images: &[String],
+    words: &[OsString],
+    mut cli: clap::Command,
+) -> Result<(), clap::Error> {
+    let escaped = words.iter().skip_while(|&word| word != "--").skip(1).count();
+    let unescaped = &images[..images.len().saturating_sub(escaped)];
+    let Some(name) = unescaped.iter().find(|image| is_command(image.as_ref(), &cli)) else {
+        return Ok(());
+    };
+    let message = format!(
+        "{name} is a command, and must come first. For the image, write docker.io/library/{name}"
+    );
+    Err(cli.error(ErrorKind::InvalidValue, message))
 }
 
 /// Moves a command to the front if only options come before it. Otherwise
@@ -197,7 +228,7 @@ fn with_command_first(mut words: Vec<OsString>, command: &clap::Command) -> Vec<
     {
         at += if takes_value(word) { 2 } else { 1 };
     }
-    if words.get(at).is_some_and(|word| command.find_subcommand(word).is_some()) {
+    if words.get(at).is_some_and(|word| is_command(word, command)) {
         words[1..=at].rotate_right(1);
     }
     words
@@ -214,6 +245,25 @@ mod tests {
     }
 
     #[test]
+    fn a_commands_name_is_never_taken_for_an_image() {
+        let cli = Cli::command();
+        for name in cli.get_subcommands().map(clap::Command::get_name).chain(["help"]) {
+            for parse in [as_program, as_plugin] {
+                let images =
+                    |typed: String| match parse(typed.split(' ').map(OsString::from).collect()) {
+                        Ok(Command::Check(args)) => args.images,
+                        Ok(Command::Cluster(args)) => args.request.images,
+                        _ => Vec::new(),
+                    };
+                for before in ["", "-o json ", "-v ", "nginx "] {
+                    assert_eq!(images(format!("pullprobe {before}{name}")), [""; 0], "{before}");
+                }
+                assert_eq!(images(format!("pullprobe -- {name}")), [name]);
+            }
+        }
+    }
+
+    #[test]
     fn an_image_may_be_named_like_a_command() {
         let cli = Cli::parse_from(["pullprobe", "check", "--", "settings"]);
         assert!(matches!(cli.command, Some(Command::Check(check)) if check.images == ["settings"]));
@@ -223,7 +273,8 @@ mod tests {
     fn the_plugin_takes_images_with_or_without_the_commands_name() {
         for typed in ["a b -n x", "cluster -n x a b", "-n x cluster a b"] {
             let words = std::iter::once("kubectl-pullprobe").chain(typed.split(' '));
-            let Command::Cluster(args) = as_plugin(words.map(OsString::from).collect()) else {
+            let Command::Cluster(args) = as_plugin(words.map(OsString::from).collect()).unwrap()
+            else {
                 panic!("{typed}");
             };
             assert_eq!(args.request.images, ["a", "b"]);
@@ -234,7 +285,9 @@ mod tests {
     #[test]
     fn kubectls_flags_may_come_before_why() {
         let words = "kubectl-pullprobe --context why -n x why deploy web".split(' ');
-        let Command::Why(args) = as_plugin(words.map(OsString::from).collect()) else { panic!() };
+        let Command::Why(args) = as_plugin(words.map(OsString::from).collect()).unwrap() else {
+            panic!()
+        };
         assert_eq!(args.workload, ["deploy", "web"]);
         assert_eq!(args.reach.context.as_deref(), Some("why"));
     }

@@ -25,7 +25,8 @@ pub fn for_kubectl(words: &[String], out: &mut dyn Write) -> io::Result<()> {
 fn candidates(typed: &str, before: &[String]) -> (Vec<String>, u8) {
     let plugin = plugin_definition();
     let Some(command) = before.iter().find_map(|word| plugin.find_subcommand(word)) else {
-        return (plugin.get_subcommands().map(|it| it.get_name().into()).collect(), NO_FILES);
+        let shown = plugin.get_subcommands().filter(|command| !command.is_hide_set());
+        return (shown.map(|command| command.get_name().into()).collect(), NO_FILES);
     };
     let long = |arg: &clap::Arg| Some(format!("--{}", arg.get_long()?));
     let is_last = |arg: &&clap::Arg| {

@@ -38,6 +38,9 @@ async fn run(command: Command) -> Outcome {
         Command::Completions { shell } => {
             output::print(0, |out| documents::completions(shell, out))
         }
+        Command::Version => {
+            output::print(0, |out| write!(out, "{}", command::definition().render_version()))
+        }
         Command::Manual => output::print(0, documents::manual),
         #[cfg(feature = "node")]
         Command::Check(args) => node::check::run(args).await,
