@@ -73,6 +73,10 @@ fn proxy(config: &Config) -> Result<Option<Intercept>, ConnectError> {
 fn choose(server: &Uri, proxy: &Uri, no_proxy: &str) -> Result<Option<Intercept>, ConnectError> {
     let matcher = Matcher::builder().all(proxy.to_string()).no(no_proxy.replace("*.", "."));
     let chosen = matcher.build().intercept(server);
+    // What passes for the proxy's host is then a part of its login, and must not be looked up.
+    if chosen.is_some() && proxy.path_and_query().is_some_and(|rest| rest.as_str().contains('@')) {
+        return Err(ConnectError::ProxyLogin);
+    }
     match chosen.as_ref().and_then(|it| it.uri().scheme_str()) {
         None | Some("http" | "socks5" | "socks5h") => Ok(chosen),
         Some(other) => Err(ConnectError::ProxyScheme(other.into())),
@@ -125,5 +129,13 @@ mod tests {
         assert_eq!(socks.raw_auth(), Some(("ann", "pass")));
         let error = chosen("https://ann:pass@proxy.test", "").unwrap_err().to_string();
         assert!(error.contains("https://") && !error.contains("pass"), "{error}");
+    }
+
+    #[test]
+    fn a_part_of_a_login_is_not_taken_for_the_proxy() {
+        let server = "https://api.test".parse().unwrap();
+        let proxy = "http://ci:2024/pw@proxy.test:3128".parse().unwrap();
+        assert!(matches!(choose(&server, &proxy, ""), Err(ConnectError::ProxyLogin)));
+        assert!(matches!(choose(&server, &proxy, "api.test"), Ok(None)));
     }
 }

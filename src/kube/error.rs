@@ -19,6 +19,8 @@ pub enum ConnectError {
     InCluster(kube::config::InClusterError),
     #[error("the API server's proxy is {0}://, and only http:// and socks5:// are supported")]
     ProxyScheme(String),
+    #[error("the login for the API server's proxy holds a / or a ?: write them as %2F and %3F")]
+    ProxyLogin,
     #[error("the Kubernetes credentials cannot be used: {0}")]
     Credentials(ApiError),
 }
