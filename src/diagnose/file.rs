@@ -70,6 +70,19 @@ fn invalid(cause: Cause, why: InvalidUrl) -> Finding {
     let (what, fix) = match why {
         InvalidUrl::NotHttp => return unchecked("The URL is for FTP or a local file"),
         InvalidUrl::TooLong => return unchecked("The URL is longer than 8 KiB"),
+        InvalidUrl::UnclearLogin => {
+            let summary = "The URL has an @ after a /, ? or #, so it is not clear where its host \
+                           is. get_url may take a part of a password for the host. The probe \
+                           looked nothing up.";
+            let fix = "In a login, write / as %2F, ? as %3F, # as %23 and @ as %40. If the @ is \
+                       part of the path or the query, write that @ as %40.";
+            return Finding::new(cause, summary).fix(fix);
+        }
+        InvalidUrl::ExtraWords => (
+            "has other words beside it, as in a curl or wget command",
+            "Give the URL alone. Write a login as https://USER:PASSWORD@HOST/PATH, in a list for \
+             pullprobe url --file.",
+        ),
         InvalidUrl::Template => ("holds a template that was never expanded", "Set its variable."),
         InvalidUrl::Unencoded => {
             ("holds a space or a special character", "Remove it, or percent-encode it.")

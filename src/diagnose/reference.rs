@@ -1,20 +1,35 @@
 //! Bad image names.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::remedy::Command;
 use crate::model::{Cause, Finding, InvalidReference as Bad, Redactor, Reference, text};
 
 const SHOWN_LIMIT: usize = 1024;
+/// Stands for the rest of a command.
+const ARGUMENTS: &str = " …";
 
-/// The name as it was given, printable and without a login.
+/// The name as it was given, printable and without a login or a command's arguments.
 pub fn shown(image: &str, redactor: &Redactor) -> String {
+    static SCHEME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^\s*[A-Za-z0-9-]+://").expect("valid"));
+    static DIGEST: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("^@sha[0-9]+[^/@]*$").expect("valid"));
+
     if image.parse::<Reference>().is_ok() {
         return image.to_owned();
     }
-    let start = image.find("://").map_or(0, |at| at + 3);
-    let login_end = image
-        .rmatch_indices('@')
-        .map(|(at, _)| at)
-        .find(|&at| at >= start && !image[at..].starts_with("@sha"));
+    let start = SCHEME.find(image).map_or(0, |scheme| scheme.end());
+    let mut at_signs = image.rmatch_indices('@').map(|(at, _)| at);
+    let login_end = at_signs.find(|&at| !DIGEST.is_match(&image[at..]));
+    if let Some(first_word) = command_word(image) {
+        // That word may be the start of a login with a space in it.
+        let first_word =
+            if first_word.contains(':') && login_end.is_some() { "" } else { first_word };
+        return text::printable(&format!("{first_word}{ARGUMENTS}"), SHOWN_LIMIT);
+    }
     let image =
         login_end.map_or(image.to_owned(), |end| format!("{}…{}", &image[..start], &image[end..]));
     if image.contains('?') {
@@ -24,7 +39,30 @@ pub fn shown(image: &str, redactor: &Redactor) -> String {
     }
 }
 
+/// The first word, if `text` is a line of a script: it has an option, a pipe, an assignment, a
+/// header or a login. Any later word may be a password.
+fn command_word(text: &str) -> Option<&str> {
+    static TEMPLATE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\{\{[^{}]*\}\}|\$\{[^{}]*\}").expect("valid"));
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+        let option = r"^--?[A-Za-z].*\s|\s--?[A-Za-z]";
+        let login = r"(?i:authorization:|\slogin\s)";
+        Regex::new(&format!(r"{option}|\||^[\w\s-]+=|{login}")).expect("valid")
+    });
+    let first_word = text.trim_start().split([' ', '\t', '=', '|']).next()?;
+    let first_word =
+        if first_word.starts_with('-') || first_word.contains('@') { "" } else { first_word };
+    COMMAND.is_match(&TEMPLATE.replace_all(text, "")).then_some(first_word)
+}
+
 pub fn invalid(image: &str, why: &Bad) -> Finding {
+    if image.ends_with(ARGUMENTS) {
+        let summary = "This is not an image name: it looks like a command. The rest of it is not \
+                       shown, because it may hold a password.";
+        return Finding::new(Cause::ReferenceInvalid, summary)
+            .with("given", format!("\"{image}\""))
+            .fix("Give the image's name alone, or take this line out of the list.");
+    }
     // These reasons quote a part of the name, which here may be a password.
     let why =
         if image.contains("…@") && !matches!(why, Bad::Scheme(_)) { &Bad::Login } else { why };
@@ -72,6 +110,11 @@ pub fn invalid(image: &str, why: &Bad) -> Finding {
         Bad::Login => {
             ("Take the login out of the name, and give it in an image pull secret.", None)
         }
+        Bad::Underscore(_) => (
+            "Give the registry a DNS name without an underscore, and use that name or the \
+             registry's address.",
+            None,
+        ),
         Bad::ImageId => {
             ("Use the image's name, or NAME@sha256:DIGEST with its manifest's digest.", None)
         }
@@ -116,6 +159,17 @@ mod tests {
             "https://me:hunter2@quay.io/a",
             "me:a$hunter2@quay.io/a@sha256:1",
             "me:hunter2/x@quay.io",
+            "me:hunter2://x@quay.io/a",
+            "me:hunter2 -x@quay.io/a",
+            "me:hunter2@shared.test/a",
+            "curl -u me:hunter2 https://quay.io/v2/",
+            "docker login -u me -p a@hunter2 quay.io",
+            "docker login -u me -p $hunter2",
+            "echo hunter2 | docker login --password-stdin",
+            "export PASSWORD=hunter2",
+            "--password=hunter2",
+            "-p hunter2",
+            "Authorization: token hunter2",
         ] {
             assert!(!format!("{:?}", diagnosed(image)).contains("hunter2"), "{image}");
         }

@@ -3,7 +3,7 @@
 //! `oci_spec`'s parser is not used: it splits some names differently from kubelet (an upper-case
 //! first part, an IPv6 registry), and it cannot say why a name is bad.
 
-use std::{fmt, str::FromStr, sync::LazyLock};
+use std::{fmt, net::IpAddr, str::FromStr, sync::LazyLock};
 
 use regex::Regex;
 
@@ -49,6 +49,8 @@ pub enum InvalidReference {
     ImageId,
     #[error("its registry {0:?} is not a host name with an optional port")]
     Registry(String),
+    #[error("its registry {0:?} has an underscore, which a registry's name may not hold")]
+    Underscore(String),
     #[error("a part of its path is empty")]
     EmptyPart,
     #[error("{0:?} is not lower case letters and digits joined by '.', '_' or '-'")]
@@ -172,8 +174,10 @@ fn check_for_slips(text: &str) -> Result<(), InvalidReference> {
         };
         return Err(InvalidReference::Variable(rest[..end.unwrap_or(rest.len())].to_owned()));
     }
-    if let Some(at) = text.find("://") {
-        return Err(InvalidReference::Scheme(text[..at + 3].trim().to_owned()));
+    if let Some((scheme, _)) = text.trim_start().split_once("://")
+        && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+    {
+        return Err(InvalidReference::Scheme(format!("{scheme}://")));
     }
     if let Some(at) = text.chars().position(char::is_whitespace) {
         return Err(InvalidReference::Space(at + 1));
@@ -192,7 +196,16 @@ fn parse_registry(text: &str) -> Result<Host, InvalidReference> {
     let invalid = || InvalidReference::Registry(text.to_owned());
     let host: Host = text.parse().map_err(|_| invalid())?;
     let sound = |label: &str| !label.is_empty() && !label.starts_with('-') && !label.ends_with('-');
-    if host.ip().is_some() || host.name().split('.').all(sound) { Ok(host) } else { Err(invalid()) }
+    let is_sound = match host.ip() {
+        Some(IpAddr::V6(_)) => !text.contains('.'),
+        _ => host.name().split('.').all(sound),
+    };
+    // Kubelet's grammar has no underscore in a host. It lets one pass only where the host also
+    // reads as a part of the path, which has no port and no upper case.
+    if text.contains('_') && !SEGMENT.is_match(text) {
+        return Err(InvalidReference::Underscore(text.to_owned()));
+    }
+    if is_sound { Ok(host) } else { Err(invalid()) }
 }
 
 fn check_path(path: &str) -> Result<(), InvalidReference> {
@@ -237,6 +250,7 @@ mod tests {
             ("localhost/app", "localhost/app:latest"),
             ("localhost:5000", "docker.io/library/localhost:5000"),
             ("Team/app", "Team/app:latest"),
+            ("my_registry.test/app", "my_registry.test/app:latest"),
             ("[fd00::2]:5000/a__b/c--d:_x", "[fd00::2]:5000/a__b/c--d:_x"),
             (&pinned, &expanded),
         ] {
@@ -262,7 +276,12 @@ mod tests {
             ("quay.io//app", Bad::EmptyPart),
             ("a-/b", Bad::Part("a-".into())),
             ("quay.io:http/a", Bad::Registry("quay.io:http".into())),
+            ("my_registry:5000/app", Bad::Underscore("my_registry:5000".into())),
+            ("My_Registry.test/app", Bad::Underscore("My_Registry.test".into())),
+            ("_a.test/app", Bad::Underscore("_a.test".into())),
+            ("[::ffff:10.0.0.1]/app", Bad::Registry("[::ffff:10.0.0.1]".into())),
             ("me:pw@quay.io/a", Bad::Login),
+            ("me:p://w@quay.io/a", Bad::Login),
             ("a@sha256:12", Bad::Digest),
             (&"a".repeat(64), Bad::ImageId),
             (&"x".repeat(250), Bad::TooLong),

@@ -93,10 +93,13 @@ impl fmt::Display for Quoted {
 }
 
 /// What looks like a secret even if it was never seen: URL queries and logins, tokens and headers.
-static SHAPES: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
+static SHAPES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
     [
         (r#"\?[A-Za-z0-9_.%-]+=[^\s"'<>]*"#, "?…"),
+        // A password with a `/` in it, which is told from a port by what is no digit.
+        (r#"://[^\s/":\[]*:[0-9]*[^0-9\s/"][^\s"]*@"#, "://…@"),
         (r#"://[^\s/"]*@"#, "://…@"),
+        (r#"(://…@[^\s"]*": invalid port )"[^"]*""#, "$1[redacted]"),
         (r"eyJ[A-Za-z0-9_-]{8,}(\.[A-Za-z0-9_-]*){0,4}", "[redacted]"),
         (r"(Bearer|Basic) [A-Za-z0-9._~+/-]{16,}=*", "$1 [redacted]"),
         (r#"(invalid decoded auth: )".*""#, "$1[redacted]"),
@@ -228,6 +231,18 @@ mod tests {
         let quoted = Redactor::default()
             .quote(r#"Get "https://u:pw@cdn.test/b?X-Amz-Signature=abc&x=1": EOF"#);
         assert_eq!(quoted.as_str(), r#"Get "https://…@cdn.test/b?…": EOF"#);
+    }
+
+    #[test]
+    fn a_password_with_a_slash_goes_and_a_digest_stays() {
+        let quoted =
+            Quoted::of(r#"parse "https://u:Xq7/9z@m.test": invalid port ":Xq7" after host"#);
+        assert_eq!(
+            quoted.as_str(),
+            r#"parse "https://…@m.test": invalid port [redacted] after host"#
+        );
+        let plain = "docker://m.test:5000/app@sha256:12";
+        assert_eq!(Quoted::of(plain).as_str(), plain);
     }
 
     #[test]

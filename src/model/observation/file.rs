@@ -65,7 +65,9 @@ pub enum FileLimit {
 impl FileFault {
     pub fn cause(&self) -> Cause {
         match &self.detail {
-            FileDetail::Invalid(InvalidUrl::NotHttp | InvalidUrl::TooLong)
+            FileDetail::Invalid(
+                InvalidUrl::NotHttp | InvalidUrl::TooLong | InvalidUrl::UnclearLogin,
+            )
             | FileDetail::Unfollowed(_) => Cause::FileUnchecked,
             FileDetail::Invalid(_) => Cause::ReferenceInvalid,
             FileDetail::Net(fault) => fault.cause().unwrap_or(match fault.error {

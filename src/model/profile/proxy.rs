@@ -43,6 +43,7 @@ impl Proxy {
         let authority = with_scheme.split_once("://")?.1.split(['/', '?', '#']).next()?;
         let is_allowed = |b: u8| b.is_ascii_alphanumeric() || b"-._:~!$&'()*+,;=%@[]".contains(&b);
         if value.starts_with(char::is_whitespace)
+            || has_cut_login(value)
             || !authority.bytes().all(is_allowed)
             || has_bad_escape(value)
         {
@@ -69,6 +70,11 @@ impl Proxy {
     /// Go tries a value that does not parse once more, with `http://` before it. Its scheme then
     /// becomes the host, which is where "lookup http: no such host" comes from.
     fn misread(variable: &'static str, value: &str) -> Option<Self> {
+        if has_cut_login(value) && !has_bad_escape(value) {
+            // Go looks up a part of the login. That is not kept, and its look-up fails either way.
+            let host = Host::new("malformed.invalid", Some(80));
+            return Some(Self { kind: ProxyKind::Http, host, login: None, variable });
+        }
         let scheme = value.split_once("://")?.0;
         let is_host = !scheme.is_empty()
             && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"\"'".contains(&b));
@@ -79,6 +85,15 @@ impl Proxy {
             variable,
         })
     }
+}
+
+/// Whether a `/`, `?` or `#` cuts the login short, so that what comes before it parses as a host.
+fn has_cut_login(value: &str) -> bool {
+    let rest = value.split_once("://").map_or(value, |(_, rest)| rest);
+    rest.split_once(['/', '?', '#']).is_some_and(|(authority, after)| {
+        let host = authority.rsplit('@').next().unwrap_or(authority);
+        after.contains('@') && host.trim_end_matches(':').parse::<Host>().is_ok()
+    })
 }
 
 fn has_bad_escape(text: &str) -> bool {
@@ -278,6 +293,8 @@ mod tests {
         for (value, host) in [
             ("http://u:50%@p:1", None),
             ("http://u:a#b@p:1", Some("http")),
+            ("http://u:2024/b@p:1", Some("malformed.invalid")),
+            ("u:a@b?c@p:1", Some("malformed.invalid")),
             (r"http://CORP\u:a@p:1", Some("http")),
             ("\"http://p:1\"", Some("\"http")),
         ] {
