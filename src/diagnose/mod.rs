@@ -26,6 +26,7 @@ mod hint;
 mod image;
 mod kubelet_error;
 mod manifest;
+pub mod manifest_secrets;
 mod misplaced_login;
 mod net;
 mod notice;

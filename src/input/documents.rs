@@ -1,11 +1,11 @@
-//! YAML and JSON, parsed into only the parts that can lead to an image.
+//! YAML and JSON, parsed into only the parts that can lead to an image or to its pull secret.
 //!
 //! A whole cluster's pods are mostly status and annotations, which are dropped as they are read.
 
 use std::{borrow::Cow, fmt, sync::LazyLock, thread};
 
 use regex::Regex;
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatter};
 
 use super::{
@@ -18,12 +18,16 @@ use crate::model::text;
 const MAX_DEPTH: usize = 128;
 const MAX_NODES: usize = 4_000_000;
 const MAX_FROM_ALIASES: usize = 250_000;
-const MAX_ITEMS: usize = 100_000;
+pub const MAX_ITEMS: usize = 100_000;
 
 const IMAGE_KEYS: &[&str] = &["image", "images", "reference", "repoTags"];
+const SECRET_KEYS: &[&str] = &[SECRET_NAMES, ".dockerconfigjson", ".dockercfg"];
+pub const SECRET_NAMES: &str = "imagePullSecrets";
+/// These matter only in a map that is kept for another reason, and only as text.
+const DETAIL_KEYS: &[&str] = &["type", "uid", "serviceAccountName", "serviceAccount"];
 const NAME_KEYS: &[&str] = &["apiVersion", "kind", "metadata", "name", "generateName", "namespace"];
 
-#[derive(Debug)]
+/// No `Debug`: it may hold a pull secret.
 pub enum Node {
     Text(String),
     /// A number or a boolean, as text.
@@ -54,9 +58,20 @@ impl Node {
     }
 
     fn leads_to_image(&self) -> bool {
-        self.entries().iter().any(|(key, _)| !NAME_KEYS.contains(&key.as_str()))
+        let is_lead = |(key, value): &(String, Self)| {
+            !NAME_KEYS.contains(&key.as_str()) && !is_detail(key, value)
+        };
+        // That one of these holds no login is worth knowing too.
+        let may_give_logins = matches!(self.text("kind"), Some("Secret" | "ServiceAccount"))
+            && self.get("metadata").is_some();
+        may_give_logins
+            || self.entries().iter().any(is_lead)
             || self.items().iter().any(|item| item.as_text().is_none())
     }
+}
+
+fn is_detail(key: &str, value: &Node) -> bool {
+    DETAIL_KEYS.contains(&key) && value.as_text().is_some()
 }
 
 /// Keeps everything, for an object that is already in memory.
@@ -173,11 +188,22 @@ fn invalid(format: &str, line: usize, message: &str) -> InputError {
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(Pruner)
+        Pruner { keeps_every_item: false }.deserialize(input)
     }
 }
 
-struct Pruner;
+struct Pruner {
+    /// For a list whose items have only a name.
+    keeps_every_item: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Pruner {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
+        input.deserialize_any(self)
+    }
+}
 
 macro_rules! literals {
     ($($visit:ident: $type:ty),*) => {$(
@@ -212,8 +238,8 @@ impl<'de> de::Visitor<'de> for Pruner {
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = access.next_element::<Node>()? {
-            if item.as_text().is_some() || item.leads_to_image() {
-                count_kept(&item)?;
+            if item.as_text().is_some() || item.leads_to_image() || self.keeps_every_item {
+                count_kept(self.keeps_every_item || item.leads_to_image())?;
                 items.push(item);
             }
             within_limit(items.len())?;
@@ -225,14 +251,17 @@ impl<'de> de::Visitor<'de> for Pruner {
         let mut entries = Vec::new();
         let mut has_kind = false;
         while let Some(key) = access.next_key::<Node>()? {
-            let value: Node = access.next_value()?;
+            let keeps_every_item = key.as_text() == Some(SECRET_NAMES);
+            let value = access.next_value_seed(Self { keeps_every_item })?;
             let (Node::Text(key) | Node::Literal(key)) = key else { continue };
             if key == "kind" && std::mem::replace(&mut has_kind, true) {
                 return Err(de::Error::custom("a second `kind`, so a `---` is missing above"));
             }
-            let is_known = [IMAGE_KEYS, NAME_KEYS].iter().any(|keys| keys.contains(&key.as_str()));
-            if is_known || key != "status" && value.leads_to_image() {
-                count_kept(&value)?;
+            let is_known = [IMAGE_KEYS, SECRET_KEYS, NAME_KEYS]
+                .iter()
+                .any(|keys| keys.contains(&key.as_str()));
+            if is_known || is_detail(&key, &value) || key != "status" && value.leads_to_image() {
+                count_kept(value.leads_to_image())?;
                 entries.push((key, value));
             }
             within_limit(entries.len())?;
@@ -247,9 +276,9 @@ thread_local! {
 }
 
 /// Bounds the lists and maps that stay in memory, which cost far more than their text.
-fn count_kept<E: de::Error>(node: &Node) -> Result<(), E> {
+fn count_kept<E: de::Error>(counts: bool) -> Result<(), E> {
     const MAX_KEPT: usize = 300_000;
-    KEPT.set(KEPT.get() + usize::from(node.as_text().is_none() && node.leads_to_image()));
+    KEPT.set(KEPT.get() + usize::from(counts));
     if KEPT.get() > MAX_KEPT {
         return Err(E::custom(format_args!(
             "more than the limit of {MAX_KEPT} parts that lead to images"

@@ -18,8 +18,10 @@ pub enum InputError {
     NoImage(&'static str),
     #[error("it names no URL")]
     NoUrl,
-    #[error("it names more than the limit of {0} images")]
-    TooManyImages(usize),
+    #[error("it has more than the limit of {0} {1}")]
+    TooMany(usize, &'static str),
+    #[error("its images use more than the limit of {} of pull secrets", text::bytes(*.0))]
+    TooMuchSecretData(u64),
     #[error("it has an image name longer than the limit of {0} bytes")]
     NameTooLong(usize),
 }

@@ -1,8 +1,11 @@
-//! The images found so far, each once.
+//! The images found so far, and who uses each.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
 
-use super::error::InputError;
+use super::{error::InputError, secrets::SecretNames};
 use crate::model::{Reference, text};
 
 pub const MAX_IMAGES: usize = 10_000;
@@ -10,33 +13,48 @@ pub const MAX_IMAGES: usize = 10_000;
 const MAX_NAME: usize = 1024;
 
 /// An image as the input wrote it. It need not be a valid name: a bad one fails its own probe.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wanted {
-    pub image: String,
-    /// The objects that use it, such as `Job shop/migrate`. Empty for a plain list.
-    pub wanted_by: Vec<String>,
+pub struct Image {
+    pub name: String,
+    pub users: Vec<Rc<User>>,
+}
+
+/// A pod spec, or a line of a list.
+#[derive(PartialEq, Eq, Hash)]
+pub struct User {
+    /// Such as `Job shop/migrate`.
+    pub owner: Option<String>,
+    /// Only a pod spec has any.
+    pub secrets: Option<Rc<SecretNames>>,
 }
 
 /// Merges names that are equal once normalised, keeping the first spelling.
 #[derive(Default)]
 pub struct Images {
-    pub wanted: Vec<Wanted>,
+    pub all: Vec<Image>,
+    /// How often any image was named.
+    pub mentions: usize,
     /// Each spelling seen, and each normalised name.
     places: HashMap<String, usize>,
-    credited: HashSet<(usize, String)>,
+    credited: HashSet<(usize, Rc<User>)>,
 }
 
 impl Images {
-    pub fn add(&mut self, image: &str, wanted_by: Option<&str>) -> Result<(), InputError> {
+    pub fn add(
+        &mut self,
+        image: &str,
+        owner: Option<&str>,
+        secrets: Option<&Rc<SecretNames>>,
+    ) -> Result<(), InputError> {
         let place = match self.places.get(image) {
             Some(&place) => place,
             None => self.add_spelling(image)?,
         };
-        if let Some(owner) = wanted_by.map(|owner| text::printable(owner, 400))
-            && self.credited.insert((place, owner.clone()))
-        {
-            self.wanted[place].wanted_by.push(owner);
+        let owner = owner.map(|owner| text::printable(owner, 400));
+        let user = Rc::new(User { owner, secrets: secrets.cloned() });
+        if self.credited.insert((place, user.clone())) {
+            self.all[place].users.push(user);
         }
+        self.mentions += 1;
         Ok(())
     }
 
@@ -46,12 +64,12 @@ impl Images {
         }
         let normal =
             image.parse::<Reference>().map_or_else(|_| image.to_owned(), |r| r.to_string());
-        let place = *self.places.entry(normal).or_insert(self.wanted.len());
+        let place = *self.places.entry(normal).or_insert(self.all.len());
         if place == MAX_IMAGES {
-            return Err(InputError::TooManyImages(MAX_IMAGES));
+            return Err(InputError::TooMany(MAX_IMAGES, "images"));
         }
-        if place == self.wanted.len() {
-            self.wanted.push(Wanted { image: image.to_owned(), wanted_by: Vec::new() });
+        if place == self.all.len() {
+            self.all.push(Image { name: image.to_owned(), users: Vec::new() });
         }
         self.places.insert(image.to_owned(), place);
         Ok(place)

@@ -86,7 +86,9 @@ pub fn collect(text: &str, images: &mut Images) -> Result<(), InputError> {
         for name in names(line).unwrap_or_else(|| vec![line]) {
             if !is_placeholder(name) {
                 tally.count(number, name);
-                images.add(name, owner.as_deref()).map_err(|error| tally.or(number, &error))?;
+                images
+                    .add(name, owner.as_deref(), None)
+                    .map_err(|error| tally.or(number, &error))?;
             }
         }
     }
@@ -155,7 +157,10 @@ fn names(line: &str) -> Option<Vec<&str>> {
     let is_list = (is_delimited || words.iter().any(|word| is_qualified(word)))
         && words.iter().all(|word| stands_alone(word))
         && !words.windows(2).any(|pair| pair[0].ends_with(':') && !is_qualified(pair[1]));
-    (words.len() <= 1 || is_list).then_some(words)
+    // Split at a comma, the start of a password would be probed as an image.
+    let has_login =
+        words.iter().any(|word| word.parse::<Reference>() == Err(InvalidReference::Login));
+    (words.len() <= 1 || is_list && !has_login).then_some(words)
 }
 
 fn is_qualified(word: &str) -> bool {

@@ -1,24 +1,31 @@
-//! The images that a file names, in a list, a table, or Kubernetes YAML or JSON; and lists of URLs.
+//! The images that a file names, in a list, a table, or Kubernetes YAML or JSON, with their pull
+//! secrets; and lists of URLs.
 
 mod documents;
 mod encoding;
 mod error;
 mod images;
+mod json_size;
 mod kubelet_error;
 mod list;
 mod objects;
 mod patterns;
 mod pod;
 mod read;
+mod secrets;
+#[cfg(test)]
+mod secrets_tests;
 mod table;
 #[cfg(test)]
 mod tests;
 mod urls;
+mod wanted;
 
 pub use encoding::{decode, read_text};
 pub use error::InputError;
-pub use images::Wanted;
+pub use json_size::check_json_size;
 pub use kubelet_error::{kubelet_error, waiting_job};
 pub use pod::pod_images;
-pub use read::read;
+pub use read::Inputs;
 pub use urls::read_urls;
+pub use wanted::Wanted;

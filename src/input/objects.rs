@@ -1,11 +1,16 @@
 //! The images in Kubernetes objects. A pod spec is known by its shape, so any kind may embed one.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, rc::Rc};
 
-use super::{documents::Node, error::InputError, images::Images};
+use super::{
+    documents::{Node, SECRET_NAMES},
+    error::InputError,
+    images::Images,
+    secrets::{SecretNames, Secrets},
+};
 
 /// What looks like a pod spec in these is data, a schema or a pattern to match pods against.
-const NO_PODS: &[&str] = &["ConfigMap", "Secret", "CustomResourceDefinition"];
+const NO_PODS: &[&str] = &["ConfigMap", "CustomResourceDefinition"];
 const POLICY_GROUPS: &[&str] = &["kyverno.io/", "gatekeeper.sh/"];
 
 /// A container or a volume that names an image.
@@ -15,30 +20,49 @@ pub struct ImageField<'a> {
     pub pull_policy: Option<&'a str>,
 }
 
-pub fn collect(documents: &[Node], images: &mut Images) -> Result<(), InputError> {
-    documents.iter().try_for_each(|document| object(document, None, images))
+/// The object that pod specs are being looked for in.
+struct Owner {
+    name: Option<String>,
+    is_custom: bool,
+}
+
+pub fn collect(
+    documents: &[Node],
+    images: &mut Images,
+    secrets: &mut Secrets,
+) -> Result<(), InputError> {
+    documents.iter().try_for_each(|document| object(document, None, images, secrets))
 }
 
 /// `listed_kind` is for the items of a `PodList`, which carry no kind of their own.
-fn object(node: &Node, listed_kind: Option<&str>, images: &mut Images) -> Result<(), InputError> {
+fn object(
+    node: &Node,
+    listed_kind: Option<&str>,
+    images: &mut Images,
+    secrets: &mut Secrets,
+) -> Result<(), InputError> {
     let kind = node.text("kind").or(listed_kind).filter(|kind| !kind.is_empty());
     if let Node::List(items) = node {
-        return items.iter().try_for_each(|item| object(item, kind, images));
+        return items.iter().try_for_each(|item| object(item, kind, images, secrets));
     }
     if let Some(items) = node.get("items")
         && let Some(listed_kind) = kind.unwrap_or("List").strip_suffix("List")
     {
-        return object(items, Some(listed_kind), images);
+        return object(items, Some(listed_kind), images, secrets);
     }
     let group = node.text("apiVersion").unwrap_or_default();
+    let is_custom = group.contains('.');
     match kind {
+        Some("Secret") if is_custom => return Ok(()),
+        Some("Secret") => return secrets.add_secret(node),
+        Some("ServiceAccount") if !is_custom => return secrets.add_account(node),
         Some(kind) if NO_PODS.contains(&kind) => return Ok(()),
         _ if POLICY_GROUPS.iter().any(|policy| group.contains(policy)) => return Ok(()),
         None | Some("Images") => inventory(node, images)?,
         Some(_) => {}
     }
-    let is_custom = group.contains('.');
-    pod_specs(node, kind.map(|kind| owner(kind, node)).as_deref(), is_custom, images)
+    let owner = Owner { name: kind.map(|kind| owner(kind, node)), is_custom };
+    pod_specs(node, &owner, &SecretNames::of_object(kind, node).into(), images)
 }
 
 fn owner(kind: &str, object: &Node) -> String {
@@ -60,7 +84,8 @@ fn inventory(node: &Node, images: &mut Images) -> Result<(), InputError> {
         .iter()
         .flat_map(|item| item.get("repoTags").map_or(std::slice::from_ref(item), Node::items));
     // A chart's values have an `image` too, but beside sections and not beside a name.
-    let is_flat = node.entries().iter().all(|(_, value)| value.as_text().is_some());
+    let is_flat =
+        node.entries().iter().all(|(key, value)| value.as_text().is_some() || key == SECRET_NAMES);
     let container = node.get("image").filter(|_| is_flat || node.get("name").is_some());
     let services = node.get("services").map(Node::entries).unwrap_or_default();
     let services = services.iter().filter_map(|(_, service)| service.get("image"));
@@ -68,7 +93,7 @@ fn inventory(node: &Node, images: &mut Images) -> Result<(), InputError> {
         .chain(container)
         .chain(services)
         .filter_map(Node::as_text)
-        .try_for_each(|image| images.add(image, None))
+        .try_for_each(|image| images.add(image, None, None))
 }
 
 /// The items of a pod spec's list `key` that name an image. This is the one place that knows where
@@ -89,24 +114,28 @@ pub fn image_fields<'a>(key: &str, list: &'a Node) -> impl Iterator<Item = Image
     })
 }
 
+/// `outer` is what the maps around `node` name, since a custom resource may name its pods' secrets
+/// once for all of them.
 fn pod_specs(
     node: &Node,
-    owner: Option<&str>,
-    is_custom: bool,
+    owner: &Owner,
+    outer: &Rc<SecretNames>,
     images: &mut Images,
 ) -> Result<(), InputError> {
+    let own = outer.overridden_by(node).map(Rc::new);
+    let secrets = own.as_ref().unwrap_or(outer);
     for (key, value) in node.entries() {
         for ImageField { image, .. } in image_fields(key, value) {
             // A custom resource may have containers of its own design, with an image in parts.
-            if !(is_custom && matches!(image, Node::Map(_))) {
-                images.add(&name(image), owner)?;
+            if !(owner.is_custom && matches!(image, Node::Map(_))) {
+                images.add(&name(image), owner.name.as_deref(), Some(secrets))?;
             }
         }
         if key != "metadata" {
-            pod_specs(value, owner, is_custom, images)?;
+            pod_specs(value, owner, secrets, images)?;
         }
     }
-    node.items().iter().try_for_each(|item| pod_specs(item, owner, is_custom, images))
+    node.items().iter().try_for_each(|item| pod_specs(item, owner, secrets, images))
 }
 
 /// The API server takes only a string. Anything else becomes a name that fails and says why.

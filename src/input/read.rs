@@ -1,4 +1,4 @@
-//! Choosing the parser for an input.
+//! Choosing the parser for each input.
 
 use std::io::Read;
 
@@ -6,26 +6,50 @@ use super::{
     documents,
     encoding::read_text,
     error::InputError,
-    images::{Images, Wanted},
+    images::Images,
     list, objects,
+    secrets::Secrets,
+    wanted::{self, Wanted},
 };
 
 const MAX_FILE: u64 = 32 << 20;
+const NO_POD_SPEC: &str = "no object in it has a pod spec with an image";
 
-/// The distinct images in `source`, in the order of their first appearance.
-pub fn read(source: impl Read) -> Result<Vec<Wanted>, InputError> {
-    let text = read_text(source, MAX_FILE)?;
-    let mut images = Images::default();
-    let otherwise = if let Some(documents) = documents::parse(&text)? {
-        objects::collect(&documents, &mut images)?;
-        "no object in it has a pod spec with an image"
-    } else {
-        list::collect(&text, &mut images)?;
-        if text.trim().is_empty() {
-            "it is empty"
+/// The files of one command. A workload in one may use a pull secret in another.
+#[derive(Default)]
+pub struct Inputs {
+    images: Images,
+    secrets: Secrets,
+}
+
+impl Inputs {
+    /// A source must have an image, a secret or a service account.
+    pub fn read(&mut self, source: impl Read) -> Result<(), InputError> {
+        let text = read_text(source, MAX_FILE)?;
+        let before = self.mentions();
+        let otherwise = if let Some(documents) = documents::parse(&text)? {
+            objects::collect(&documents, &mut self.images, &mut self.secrets)?;
+            NO_POD_SPEC
         } else {
-            "it has only comments, headings, untagged images or tables with no images"
+            list::collect(&text, &mut self.images)?;
+            if text.trim().is_empty() {
+                "it is empty"
+            } else {
+                "it has only comments, headings, untagged images or tables with no images"
+            }
+        };
+        if self.mentions() == before { Err(InputError::NoImage(otherwise)) } else { Ok(()) }
+    }
+
+    fn mentions(&self) -> usize {
+        self.images.mentions + self.secrets.mentions
+    }
+
+    /// In the order in which the images first appear. There is at least one.
+    pub fn wanted(self) -> Result<Vec<Wanted>, InputError> {
+        if self.images.all.is_empty() {
+            return Err(InputError::NoImage(NO_POD_SPEC));
         }
-    };
-    if images.wanted.is_empty() { Err(InputError::NoImage(otherwise)) } else { Ok(images.wanted) }
+        wanted::all(&self.images.all, &self.secrets)
+    }
 }

@@ -2,11 +2,17 @@ use std::{fmt::Write as _, io};
 
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{images::MAX_IMAGES, read};
+use super::{InputError, Inputs, Wanted, images::MAX_IMAGES};
 use crate::model::{Digest, Reference};
 
 const CLEAN: [&str; 2] = ["reg.test/team/app:1.0", "nginx:1.27"];
 const RELEASE: &str = include_str!("testdata/release.yaml");
+
+fn read(source: impl io::Read) -> Result<Vec<Wanted>, InputError> {
+    let mut inputs = Inputs::default();
+    inputs.read(source)?;
+    inputs.wanted()
+}
 
 fn images(input: impl AsRef<[u8]>) -> Vec<String> {
     let input = input.as_ref();
@@ -177,6 +183,8 @@ fn one_bad_name_stays_one_image() {
         "reg.test/App:1",
         "reg.test/app: 1.0",
         "app:",
+        "my_registry:5000/app",
+        "me:pass,word@reg.test/app",
         "reg.test/app latest",
         "this is not an image",
     ] {

@@ -18,6 +18,8 @@ pub enum LoginSource {
     File(PathBuf),
     /// By `NAMESPACE/NAME`.
     PullSecret(Quoted),
+    /// The pull secrets of one, by `NAMESPACE/NAME`, where they are not known.
+    ServiceAccount(Quoted),
     Provider(Quoted),
     /// The file that lists the credential providers.
     ProviderConfig(PathBuf),
@@ -34,6 +36,7 @@ impl fmt::Display for LoginSource {
         match self {
             Self::File(path) => path.display().fmt(f),
             Self::PullSecret(name) => write!(f, "secret {name}"),
+            Self::ServiceAccount(name) => write!(f, "the secrets of service account {name}"),
             Self::Provider(name) => write!(f, "credential provider {name}"),
             Self::ProviderConfig(path) => {
                 write!(f, "the credential providers in {}", path.display())

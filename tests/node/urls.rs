@@ -1,6 +1,6 @@
 //! `pullprobe url`. Under `make test-ansible`, the real `get_url` must agree with each verdict.
 
-use std::{env, io::Write as _, process::Stdio};
+use std::{env, io::Write as _, process::Stdio, sync::Mutex};
 
 use serde_json::json;
 
@@ -66,6 +66,49 @@ fn get_url_fetches(node: &Node, url: &str, flags: &[&str]) -> Option<bool> {
     let output = module.env_clear().envs(node.shell.clone()).output().unwrap();
     assert!(output.stdout.contains(&b'{'), "{}", String::from_utf8_lossy(&output.stderr));
     Some(output.status.success())
+}
+
+#[test]
+fn no_part_of_a_login_is_printed_or_looked_up() {
+    static QUESTIONS: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    sealed(|node| {
+        node.dns.alter(|question, reply| {
+            QUESTIONS.lock().unwrap().extend(question);
+            Some(reply)
+        });
+        node.server(FILES).answer("/app@1.0/", Response::ok("text/plain", CONTENT));
+        for (line, code) in [
+            ("https://ci:P@xq7/zk9@files.example.test/kubeadm", 3),
+            ("https://Xq7/zk9@files.example.test/kubeadm", 3),
+            ("https://xq7:2024?zk9@files.example.test/kubeadm", 3),
+            ("https://ci:xq7#zk9@files.example.test/kubeadm", 1),
+            ("curl -u ci:xq7 https://files.example.test/kubeadm", 1),
+            ("wget https://files.example.test/kubeadm --password=xq7@zk9", 1),
+            ("-H 'Authorization: token xq7'", 1),
+        ] {
+            for format in ["text", "json", "line"] {
+                let run = probe(node, line, &["-vv", "-o", format]);
+                let printed = run.assert(code, &[]).stdout.to_lowercase() + &run.stderr;
+                assert!(!printed.contains("xq7") && !printed.contains("zk9"), "{printed}");
+            }
+        }
+        assert!(QUESTIONS.lock().unwrap().is_empty());
+        let plain = format!("https://{FILES}/@scope/app@1.0/kubeadm");
+        check(node, &plain, &[], "pass").assert(0, &[&plain]);
+        assert!(!QUESTIONS.lock().unwrap().is_empty());
+    });
+}
+
+#[test]
+fn a_list_of_short_lines_fits_in_memory() {
+    sealed(|node| {
+        for (lines, code) in [(10_000, 1), (1 << 19, 2)] {
+            let list = write("/run/urls", "a\n".repeat(lines));
+            let (run, peak) = node.measure(&["url", "-o", "line", "-f", &list]);
+            assert!(run.code == Some(code) && peak < 128, "{peak} MiB: {}", run.stderr);
+            assert_eq!(run.stderr.contains("limit of 10000 URLs"), code == 2);
+        }
+    });
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! `pullprobe check`, the default command, and `explain --probe`.
 
-use std::{fs::File, io, path::Path};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 use super::{
     pod,
@@ -13,9 +17,10 @@ use crate::{
         error::{Outcome, UsageError},
         log, output,
     },
+    diagnose,
     explain::Explanation,
-    input::{self, InputError, Wanted},
-    model::{Depth, Job, Report},
+    input::{InputError, Inputs, Wanted},
+    model::{Depth, Job, Report, text},
 };
 
 pub async fn run(args: CheckArgs) -> Outcome {
@@ -26,39 +31,54 @@ pub async fn run(args: CheckArgs) -> Outcome {
     if let Some(name) = &args.pod {
         return pod::run(name, &args).await;
     }
-    let mut wanted: Vec<_> = args
-        .images
-        .iter()
-        .map(|image| Wanted { image: image.clone(), wanted_by: Vec::new() })
-        .collect();
-    for path in &args.files {
-        wanted.extend(read_file(path, |source| input::read(source))?);
-    }
+    let named =
+        args.images.iter().map(|image| Wanted { image: image.clone(), ..Wanted::default() });
     let depth = if args.files.is_empty() { Depth::Full } else { Depth::Sample };
-    let jobs: Vec<_> = wanted
-        .into_iter()
-        .map(|wanted| Job {
+    let mut jobs = Vec::new();
+    let mut ignored_secrets = Vec::new();
+    for wanted in named.chain(wanted_in(&args.files)?) {
+        ignored_secrets.push(wanted.ignored_secrets);
+        jobs.push(Job {
             is_for_container: !wanted.wanted_by.is_empty(),
             wanted_by: wanted.wanted_by,
+            secrets: wanted.secrets.into(),
             ..job(wanted.image, depth, &args.probe)
-        })
-        .collect();
-    let report = probe::run(&jobs, &args.probe, args.output, &args.node).await?;
+        });
+    }
+    let mut report = probe::run(&jobs, &args.probe, args.output, &args.node).await?;
+    for (result, secrets) in report.results.iter_mut().zip(&ignored_secrets) {
+        result.warnings.extend(secrets.iter().filter_map(diagnose::manifest_secrets::wrong_type));
+    }
     output::print_probed(&report, args.output, args.probe.timeline)
+}
+
+fn wanted_in(files: &[PathBuf]) -> Result<Vec<Wanted>, UsageError> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut inputs = Inputs::default();
+    for path in files {
+        read_file(path, |source| inputs.read(source))?;
+    }
+    let name = text::list(files.iter().map(|path| name_of(path)));
+    inputs.wanted().map_err(|source| UsageError::Input { name, source })
+}
+
+fn name_of(path: &Path) -> String {
+    if path == "-" { "standard input".into() } else { path.display().to_string() }
 }
 
 /// `-` is standard input.
 pub fn read_file<T>(
     path: &Path,
-    read: impl Fn(&mut dyn io::Read) -> Result<T, InputError>,
+    read: impl FnOnce(&mut dyn io::Read) -> Result<T, InputError>,
 ) -> Result<T, UsageError> {
-    let (name, content) = if path == "-" {
-        ("standard input".into(), read(&mut io::stdin()))
+    let content = if path == "-" {
+        read(&mut io::stdin())
     } else {
-        let file = File::open(path).map_err(InputError::from);
-        (path.display().to_string(), file.and_then(|mut file| read(&mut file)))
+        File::open(path).map_err(InputError::from).and_then(|mut file| read(&mut file))
     };
-    content.map_err(|source| UsageError::Input { name, source })
+    content.map_err(|source| UsageError::Input { name: name_of(path), source })
 }
 
 /// Probes the images that pasted errors name, if there are any.
