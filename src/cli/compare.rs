@@ -56,7 +56,9 @@ pub async fn run(args: CompareArgs) -> Outcome {
         }
     }
     let [Some(one), Some(other)] = &reports else { return Ok(Verdict::Incomplete.exit_code()) };
-    let compared = Comparison::new(labels, [one, other]);
+    let shown = |image: &String| diagnose::reference::shown(image, &Redactor::default());
+    let images: Vec<_> = args.images.iter().map(shown).collect();
+    let compared = Comparison::new(labels, [one, other], &images);
     output::print(compared.verdict().exit_code(), |out| match format {
         CommonFormat::Text => render::compare::render(&compared, args.output.verbose > 0, out),
         CommonFormat::Json => render::json::render(&compared, out),
@@ -73,6 +75,7 @@ fn saved(word: &str) -> Result<Option<Report>, UsageError> {
     }
     let text =
         File::open(path).map_err(Into::into).and_then(|file| input::read_text(file, MAX_BYTES));
+    let text = text.and_then(|text| input::check_json_size(text.as_bytes()).map(|()| text));
     let text = text.map_err(|source| UsageError::Input { name: word.into(), source })?;
     let read = received::read(text.as_bytes()).map_err(|why| UsageError::Saved(word.into(), why));
     Ok(Some(read?.report))

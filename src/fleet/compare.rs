@@ -1,6 +1,12 @@
 //! What differs between two nodes, with what explains a differing verdict first.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+mod dns;
+mod pairs;
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde::Serialize;
 
@@ -18,6 +24,8 @@ pub struct Comparison {
     pub nodes: [String; 2],
     /// The images that both were asked about.
     pub images: Vec<ComparedImage>,
+    /// The images that one report lacks, or both.
+    pub unmatched: Vec<UnmatchedImage>,
     pub differences: Vec<Difference>,
     /// False if a report is too old to hold its node's settings.
     pub has_settings: bool,
@@ -27,6 +35,14 @@ pub struct Comparison {
 pub struct ComparedImage {
     pub image: String,
     pub verdicts: [Verdict; 2],
+    pub findings: [Option<Finding>; 2],
+}
+
+/// An image that could not be compared. A report that lacks it has no verdict.
+#[derive(Debug, Serialize)]
+pub struct UnmatchedImage {
+    pub image: String,
+    pub verdicts: [Option<Verdict>; 2],
     pub findings: [Option<Finding>; 2],
 }
 
@@ -69,15 +85,20 @@ impl ComparedImage {
 }
 
 impl Comparison {
-    pub fn new(nodes: [String; 2], reports: [&Report; 2]) -> Self {
-        let is_same = |one: &ImageResult, other: &ImageResult| {
-            one.image == other.image
-                || (one.reference.is_some() && one.reference == other.reference)
-        };
-        let pairs = reports[0].results.iter().filter_map(|one| {
-            Some([one, reports[1].results.iter().find(|other| is_same(one, other))?])
-        });
-        let pairs: Vec<_> = pairs.collect();
+    /// It is about the images in `asked`, or about all if that is empty.
+    pub fn new(nodes: [String; 2], reports: [&Report; 2], asked: &[String]) -> Self {
+        let mut pairs = Vec::new();
+        let mut unmatched = Vec::new();
+        for pairs::Pair { image, results } in pairs::pairs(reports, asked) {
+            match results {
+                [Some(one), Some(other)] => pairs.push([one, other]),
+                _ => unmatched.push(UnmatchedImage {
+                    image: image.into(),
+                    verdicts: results.map(|result| Some(result?.verdict)),
+                    findings: results.map(|result| result?.reason().cloned()),
+                }),
+            }
+        }
         let mut differences = differences(reports, &pairs);
         let mut images = Vec::new();
         for pair in pairs {
@@ -91,11 +112,15 @@ impl Comparison {
         }
         differences.sort_by_key(|difference| difference.explains.is_empty());
         let has_settings = reports.iter().all(|report| report.facts.is_some());
-        Self { schema_version: SCHEMA_VERSION, nodes, images, differences, has_settings }
+        Self { schema_version: SCHEMA_VERSION, nodes, images, unmatched, differences, has_settings }
     }
 
+    /// The worst of all. What a node was not asked about is `incomplete`.
     pub fn verdict(&self) -> Verdict {
-        self.images.iter().flat_map(|image| image.verdicts).max().unwrap_or(Verdict::Pass)
+        let unmatched = self.unmatched.iter().flat_map(|image| image.verdicts);
+        let unmatched = unmatched.map(|verdict| verdict.unwrap_or(Verdict::Incomplete));
+        let matched = self.images.iter().flat_map(|image| image.verdicts);
+        matched.chain(unmatched).max().unwrap_or(Verdict::Pass)
     }
 }
 
@@ -145,25 +170,23 @@ fn differences(reports: [&Report; 2], pairs: &[[&ImageResult; 2]]) -> Vec<Differ
             add(Topic::FreeDisk, None, [one, other].map(|bytes| vec![text::bytes(bytes)]));
         }
     }
-    let mut seen = BTreeSet::new();
-    for pair in pairs {
-        let lookups = pair.map(|it| it.trail.iter().filter(|step| step.stage == Stage::Dns));
-        let [one, other] = lookups;
-        for step in one.filter(|step| seen.insert(&step.host)) {
-            let Some(theirs) = other.clone().find(|it| it.host == step.host) else { continue };
-            let host = step.host.as_ref().map(ToString::to_string);
-            add(
-                Topic::DnsAnswers,
-                host.as_deref(),
-                [step, theirs].map(|it| vec![it.detail.clone()]),
-            );
+    let [one, other] = [0, 1].map(|side| {
+        let steps = pairs.iter().flat_map(|pair| &pair[side].trail);
+        let lookups = steps.filter(|step| step.stage == Stage::Dns);
+        // Reversed, so that the first look-up of each host is the one that stays.
+        lookups.rev().map(|step| (&step.host, step)).collect::<BTreeMap<_, _>>()
+    });
+    for (host, step) in one {
+        if let Some(values) = other.get(host).and_then(|theirs| dns::difference([step, theirs])) {
+            add(Topic::DnsAnswers, host.as_ref().map(ToString::to_string).as_deref(), values);
         }
     }
     all
 }
 
 fn only(lists: [&Vec<String>; 2]) -> [Vec<String>; 2] {
-    [0, 1].map(|at| lists[at].iter().filter(|it| !lists[1 - at].contains(it)).cloned().collect())
+    let sets = lists.map(BTreeSet::from_iter);
+    [0, 1].map(|at| lists[at].iter().filter(|item| !sets[1 - at].contains(item)).cloned().collect())
 }
 
 /// The index of the difference that would most likely cause the worse result's fault.
@@ -261,7 +284,7 @@ mod tests {
             (Cause::Busy, REGISTRY, None),
         ] {
             let reports = [report(None, usual.clone()), report(Some((cause, host)), odd.clone())];
-            let compared = Comparison::new(Default::default(), reports.each_ref());
+            let compared = Comparison::new(Default::default(), reports.each_ref(), &[]);
             let first = Some(&compared.differences[0]).filter(|it| !it.explains.is_empty());
             assert_eq!(first.map(|it| it.topic), expected, "{cause}");
             assert!(first.is_none_or(|it| it.subject.as_deref() != Some("other.test")));
@@ -278,6 +301,39 @@ mod tests {
             ..NodeFacts::default()
         };
         let reports = [report(None, facts(0, 90)), report(None, facts(-2, 70))];
-        assert!(Comparison::new(Default::default(), reports.each_ref()).differences.is_empty());
+        assert!(
+            Comparison::new(Default::default(), reports.each_ref(), &[]).differences.is_empty()
+        );
+    }
+
+    #[test]
+    fn no_image_is_dropped() {
+        use Verdict::{Fail, Incomplete, Pass};
+        // A name that ends with a `!` fails.
+        let result = |word: &str| {
+            let failure = word.ends_with('!').then(|| samples::finding(Cause::Refused));
+            ImageResult { image: word.replace('!', ""), ..samples::result(failure) }
+        };
+        for (one, other, asked, matched, unmatched, verdict) in [
+            ("a b", "b docker.io/library/a:latest", "", 2, "", Pass),
+            ("a", "a b!", "", 1, "b", Fail),
+            ("a b!", "a c", "", 1, "b c", Fail),
+            ("a", "b", "", 0, "a b", Incomplete),
+            ("a", "a a!", "", 2, "", Fail),
+            ("a b!", "a", "a", 1, "", Pass),
+            ("a", "a", "a c", 1, "c", Incomplete),
+        ] {
+            let reports = [one, other].map(|words| Report {
+                results: words.split(' ').map(result).collect(),
+                ..samples::report()
+            });
+            let asked: Vec<_> = asked.split_whitespace().map(String::from).collect();
+            let compared = Comparison::new(Default::default(), reports.each_ref(), &asked);
+            let names: Vec<_> = compared.unmatched.iter().map(|image| &*image.image).collect();
+            assert_eq!(
+                (compared.images.len(), &*names.join(" "), compared.verdict()),
+                (matched, unmatched, verdict)
+            );
+        }
     }
 }

@@ -5,8 +5,11 @@ use std::{collections::HashSet, fmt::Debug, str::FromStr};
 use super::inert::assert_inert;
 use crate::{
     agent::config::{ConfigSource, PartialConfig},
-    classify, cli, explain, input,
-    model::{Digest, FileUrl, Host, Platform, Reference, text},
+    classify, cli, diagnose, explain,
+    fleet::compare::Comparison,
+    input,
+    kube::received,
+    model::{Digest, FileUrl, Host, Platform, Redactor, Reference, text},
     render,
 };
 
@@ -64,14 +67,34 @@ pub fn shell_word(text: &str) {
 }
 
 pub fn input(data: &[u8]) {
-    let wanted = match input::read(data) {
+    let mut inputs = input::Inputs::default();
+    let wanted = match inputs.read(data).and_then(|()| inputs.wanted()) {
         Ok(wanted) => wanted,
         Err(error) => return assert_inert(&error.to_string()),
     };
     assert!(!wanted.is_empty());
     wanted.iter().flat_map(|one| &one.wanted_by).for_each(|owner| assert_inert(owner));
-    let valid: Vec<Reference> = wanted.iter().filter_map(|one| one.image.parse().ok()).collect();
+    let problems =
+        wanted.iter().flat_map(|one| one.secrets.unread.iter().chain(&one.secrets.malformed));
+    problems.for_each(|problem| assert_inert(&format!("{} {}", problem.source, problem.why)));
+    // Only its secrets can make an image come twice.
+    let is_plain = |one: &&input::Wanted| {
+        one.secrets.uids.is_empty()
+            && one.secrets.malformed.is_none()
+            && one.ignored_secrets.is_empty()
+    };
+    let valid: Vec<Reference> =
+        wanted.iter().filter(is_plain).filter_map(|one| one.image.parse().ok()).collect();
     assert_eq!(valid.iter().collect::<HashSet<_>>().len(), valid.len(), "an image comes twice");
+}
+
+pub fn saved_report(data: &[u8]) {
+    if input::check_json_size(data).is_err() {
+        return;
+    }
+    let Ok(received) = received::read(data) else { return };
+    let compared = Comparison::new(Default::default(), [&received.report; 2], &[]);
+    assert!(compared.differences.is_empty() && compared.unmatched.is_empty());
 }
 
 pub fn url_list(data: &[u8]) {
@@ -89,7 +112,13 @@ pub fn file_url(text: &str) {
     if !text.contains("hunter2") {
         let with_login = format!("https://user:hunter2-{text}@files.example.test/x");
         let signed = format!("https://files.example.test/x?{text}&signature=hunter2");
-        for url in [with_login, signed] {
+        if let Ok(parsed) = FileUrl::parse(&with_login) {
+            assert_eq!(parsed.url.host_str(), Some("files.example.test"));
+        }
+        let pasted = format!("curl https://files.example.test/x -u user:hunter2-{text}");
+        let in_name = format!("user:hunter2-{text}@registry.example.test/app");
+        assert!(!diagnose::reference::shown(&in_name, &Redactor::default()).contains("hunter2"));
+        for url in [with_login, signed, pasted] {
             assert!(!FileUrl::shown(&url).as_str().contains("hunter2"));
         }
     }

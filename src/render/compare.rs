@@ -5,16 +5,20 @@ use std::io::{self, Write};
 use super::layout::{self, BOLD, FAILED};
 use crate::{
     fleet::compare::{Comparison, Difference},
-    model::text,
+    model::{Finding, Verdict, text},
 };
 
 pub fn render(compared: &Comparison, verbose: bool, out: &mut dyn Write) -> io::Result<()> {
     let [one, other] = &compared.nodes;
     let margin = (one.chars().count().max(other.chars().count()) + 4).min(44);
-    let differing: Vec<_> = compared.images.iter().filter(|image| image.differs()).collect();
-    let verdicts = match (differing.len(), compared.images.len()) {
-        (_, 0) => String::new(),
-        (0, _) => format!("give the same verdict ({}), and ", compared.verdict()),
+    let differing = compared.images.iter().filter(|image| image.differs()).count();
+    let worst = compared.images.iter().flat_map(|image| image.verdicts).max();
+    let verdicts = match (differing, worst) {
+        (_, None) => String::new(),
+        (0, Some(worst)) if compared.unmatched.is_empty() => {
+            format!("give the same verdict ({worst}), and ")
+        }
+        (0, Some(_)) => format!("agree on {}, and ", text::count(compared.images.len(), "image")),
         (count, _) => format!("disagree on {}, and ", text::count(count, "image")),
     };
     let settings = match compared.differences.len() {
@@ -22,14 +26,25 @@ pub fn render(compared: &Comparison, verbose: bool, out: &mut dyn Write) -> io::
         count => format!("differ in {}", text::count(count, "setting")),
     };
     writeln!(out, "{BOLD}{one} and {other} {verdicts}{settings}.{BOLD:#}")?;
-    for image in differing {
-        writeln!(out, "\n{BOLD}{}{BOLD:#}", image.image)?;
-        for ((node, verdict), finding) in
-            compared.nodes.iter().zip(image.verdicts).zip(&image.findings)
-        {
-            let said = finding.as_ref().map(|it| format!(": {}. {}", it.cause, it.summary));
-            let said = format!("{verdict}{}", said.unwrap_or_default());
-            layout::field(node, layout::mark(verdict).1, &said, margin, out)?;
+    if !compared.unmatched.is_empty() {
+        let count = text::count(compared.unmatched.len(), "image");
+        writeln!(
+            out,
+            "{BOLD}{count} could not be compared: probe the same images on both.{BOLD:#}"
+        )?;
+    }
+    for (image, verdicts, findings) in rows(compared) {
+        writeln!(out, "\n{BOLD}{image}{BOLD:#}")?;
+        for ((node, verdict), finding) in compared.nodes.iter().zip(verdicts).zip(findings) {
+            let said = match (verdict, finding) {
+                (None, _) => "not in this report".into(),
+                (Some(verdict), None) => verdict.to_string(),
+                (Some(verdict), Some(found)) => {
+                    format!("{verdict}: {}. {}", found.cause, found.summary)
+                }
+            };
+            let style = layout::mark(verdict.unwrap_or(Verdict::Incomplete)).1;
+            layout::field(node, style, &said, margin, out)?;
         }
     }
     for difference in &compared.differences {
@@ -60,14 +75,27 @@ fn title(Difference { topic, subject, .. }: &Difference) -> String {
     topic.to_string().replace('_', " ") + &subject.unwrap_or_default()
 }
 
-/// `TOPIC SUBJECT ONE | OTHER`, after a `verdict` line for each image on which they disagree.
+/// The images on which the two disagree, and then those that a report lacks.
+fn rows(
+    compared: &Comparison,
+) -> impl Iterator<Item = (&str, [Option<Verdict>; 2], &[Option<Finding>; 2])> {
+    let differing = compared.images.iter().filter(|image| image.differs());
+    let differing =
+        differing.map(|image| (&*image.image, image.verdicts.map(Some), &image.findings));
+    differing.chain(
+        compared.unmatched.iter().map(|image| (&*image.image, image.verdicts, &image.findings)),
+    )
+}
+
+/// `TOPIC SUBJECT ONE | OTHER`, after a `verdict` line for each image on which they do not agree.
 pub fn render_lines(compared: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    for image in compared.images.iter().filter(|image| image.differs()) {
-        let [one, other] = [0, 1].map(|at| match &image.findings[at] {
-            Some(finding) => finding.cause.to_string(),
-            None => image.verdicts[at].to_string(),
+    for (image, verdicts, findings) in rows(compared) {
+        let [one, other] = [0, 1].map(|at| match (&findings[at], verdicts[at]) {
+            (Some(finding), _) => finding.cause.to_string(),
+            (None, Some(verdict)) => verdict.to_string(),
+            (None, None) => "-".into(),
         });
-        writeln!(out, "verdict {} {one} | {other}", text::shell_word(&image.image))?;
+        writeln!(out, "verdict {} {one} | {other}", text::shell_word(image))?;
     }
     compared.differences.iter().try_for_each(|Difference { topic, subject, values, .. }| {
         let [one, other] = values.each_ref().map(text::list);

@@ -25,6 +25,7 @@ mod hostile;
 mod hosts_toml;
 mod hung_pulls;
 mod incidents;
+mod inputs;
 mod kubernetes;
 mod layers;
 mod leading;
