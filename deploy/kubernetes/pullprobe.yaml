@@ -6,7 +6,7 @@ metadata:
   name: "pullprobe"
   labels:
     app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     # The only Pod Security level that allows hostPID and hostNetwork.
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
@@ -20,7 +20,7 @@ metadata:
   namespace: "pullprobe"
   labels:
     app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   hard:
     pods: 1G
@@ -37,7 +37,7 @@ metadata:
   namespace: "pullprobe"
   labels:
     app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -46,7 +46,7 @@ metadata:
   namespace: "pullprobe"
   labels:
     app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.toml: |
     credential_providers = false
@@ -60,7 +60,7 @@ metadata:
   name: pullprobe
   labels:
     app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -69,26 +69,13 @@ rules:
     resources: [events]
     verbs: [create]
 ---
-# Grants nothing until a namespace opts in with a RoleBinding.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: pullprobe-secrets
-  labels:
-    app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get]
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: pullprobe
   labels:
     app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -105,7 +92,7 @@ metadata:
   namespace: "pullprobe"
   labels:
     app.kubernetes.io/name: pullprobe
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     matchLabels:
@@ -117,7 +104,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: pullprobe
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: pullprobe
       # A pull uses the node's network, not a pod's.
@@ -133,13 +120,13 @@ spec:
         - operator: Exists
       containers:
         - name: pullprobe
-          image: "localhost/pullprobe:0.1.0"
+          image: "localhost/pullprobe:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent
             # Unlike a hostPath, this fits every distribution and pins none of the node's mounts.
             - --host-root=/proc/1/root
-            - --metrics-listen=127.0.0.1:9742
+            - --metrics-listen=127.0.0.1:9743
           env:
             - name: NODE_NAME
               valueFrom:
@@ -151,13 +138,13 @@ spec:
           readinessProbe:
             httpGet:
               host: "127.0.0.1"
-              port: 9742
+              port: 9743
               path: /readyz
             timeoutSeconds: 5
           livenessProbe:
             httpGet:
               host: "127.0.0.1"
-              port: 9742
+              port: 9743
               path: /healthz
             periodSeconds: 30
             timeoutSeconds: 10

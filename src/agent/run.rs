@@ -46,7 +46,7 @@ pub enum StartError {
     Config(#[from] ConfigError),
     #[error("--api-socket {}: {}", .0.display(), .1)]
     ApiSocket(PathBuf, io::Error),
-    #[error("--metrics-listen {0}: {1}; do both the service and the DaemonSet run here?")]
+    #[error("--metrics-listen {0}: {1}; choose another port (in the chart, metrics.port)")]
     MetricsAddressInUse(SocketAddr, io::Error),
     #[error("--metrics-listen {0}: {1}")]
     MetricsAddress(SocketAddr, io::Error),

@@ -25,8 +25,10 @@ config:
   # Whether metrics may name those images, their workloads and their hosts.
   # name_running_images: true
 
-# The namespaces whose secrets the agent may read, to try a pod's pull secrets.
-secretNamespaces: []
+# The pull secrets that the agent may read, by namespace. It can read no other secret.
+#   allowedSecrets:
+#     shop: [regcred]
+allowedSecrets: {}
 
 # Adds SYS_ADMIN and SYS_CHROOT, so that the agent can detach the mount which its own test leaks
 # on a node with busy unmounts. Without them it leaks one, and then stops testing.
@@ -35,7 +37,8 @@ detachMounts: false
 metrics:
   # The pod is in the node's network: 0.0.0.0 or :: lets anything that reaches the node read them.
   address: 127.0.0.1
-  port: 9742
+  # Not 9742, which the agent of the .deb and the rpm takes on the same node.
+  port: 9743
 
 monitoring:
   # For the Prometheus Operator. It opens the metrics port: a loopback address becomes 0.0.0.0 or ::.

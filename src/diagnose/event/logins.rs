@@ -141,8 +141,8 @@ fn next_steps(
         let pod = format!("{}/{}", pod.namespace, pod.name);
         return vec![format!(
             "Next: check it with kubectl -n {namespace} describe secret {name}. For a verdict, an \
-             operator can add this namespace to the Helm value secretNamespaces, or run pullprobe \
-             --pod {} on the node.",
+             operator can add its name to the Helm value allowedSecrets.{namespace}, or run \
+             pullprobe --pod {} on the node.",
             shell_word(&pod)
         )];
     }

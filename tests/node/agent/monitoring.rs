@@ -144,9 +144,9 @@ fn the_pod_monitor_finds_an_open_port_and_the_rules_are_the_tested_ones() {
         let container = &set["template"]["spec"]["containers"][0];
         let endpoint = &monitor["spec"]["podMetricsEndpoints"][0];
         assert_eq!(monitor["spec"]["selector"], set["selector"]);
-        assert_eq!(container["ports"], json!([{"name": endpoint["port"], "containerPort": 9742}]));
+        assert_eq!(container["ports"], json!([{"name": endpoint["port"], "containerPort": 9743}]));
         assert_eq!(endpoint["relabelings"][0]["targetLabel"], "instance");
-        for flag in ["--metrics-listen=0.0.0.0:9742", "--log-format=json"] {
+        for flag in ["--metrics-listen=0.0.0.0:9743", "--log-format=json"] {
             assert!(items(&container["args"]).contains(&json!(flag)), "{container}");
         }
 

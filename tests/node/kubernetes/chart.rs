@@ -5,17 +5,12 @@ use std::fs;
 use serde_json::Value;
 
 use super::{
-    Tenant, agent_on, assert_holds, checkout, eventually, get, kubectl, render, with_agents,
+    Tenant, agent_on, assert_holds, checkout, daemonset::agent_may_read, eventually, get, kubectl,
+    render, with_agents,
 };
 use crate::support::{Node, booted, sh, write};
 
 const CHART: &str = "deploy/helm/pullprobe";
-
-pub fn agent_may_read(node: &Node, namespace: &str, secret: &str) -> bool {
-    let ask = ["kubectl", "auth", "can-i", "--as=system:serviceaccount:pullprobe:pullprobe"];
-    let secret = format!("secret/{secret}");
-    node.exec(&[&ask[..], &["get", &secret, "-n", namespace]].concat()).stdout.trim() == "yes"
-}
 
 fn helm(args: &[&str]) -> String {
     sh(&[&["helm", "-n=pullprobe"], args].concat())

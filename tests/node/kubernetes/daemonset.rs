@@ -1,12 +1,24 @@
 //! The DaemonSet's permissions and settings, and asking its agents.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    process::{Child, Command},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::{
-    NODE2, agent_on, binary, checkout, clear_leaked_mounts, eventually, in_agent, kubectl, render,
+    NODE2, agent_on, binary, checkout, clear_leaked_mounts, eventually, in_agent, render,
     restart_agent, roll_out, with_agents, without,
 };
-use crate::support::{Node, Run, booted, sh, write};
+use crate::support::{Node, Run, sh, write};
+
+pub fn agent_may_read(node: &Node, namespace: &str, secret: &str) -> bool {
+    let ask = ["kubectl", "auth", "can-i", "--as=system:serviceaccount:pullprobe:pullprobe"];
+    let secret = format!("secret/{secret}");
+    node.exec(&[&ask[..], &["get", &secret, "-n", namespace]].concat()).stdout.trim() == "yes"
+}
 
 /// The agent's status, once a round has passed.
 fn await_round(node: &Node, name: &str) -> Run {
@@ -55,47 +67,50 @@ fn a_changed_value_reaches_the_running_agents() {
     });
 }
 
-#[test]
-#[ignore = "make test-kubernetes"]
-fn the_chart_refuses_a_value_that_would_stop_every_agent() {
-    booted("kubernetes", |node| {
-        let chart = checkout("deploy/helm/pullprobe");
-        for (value, code) in [
-            ("interval=1h30m", 0),
-            ("interval=1d", 1),
-            ("interval=0s", 1),
-            ("full_depth_budget=2GiB", 0),
-            ("full_depth_budget=1.5Gi", 1),
-            ("full_depth_budget=-1", 1),
-        ] {
-            node.exec(&["helm", "template", &chart, &format!("--set=config.{value}")])
-                .assert(code, &[]);
-        }
-    });
+/// The agent that the package's unit starts. It is stopped when this is dropped.
+struct PackagedAgent(Child);
+
+impl PackagedAgent {
+    fn start(node: &Node) -> Self {
+        let unit = fs::read_to_string(checkout("systemd/pullprobe.service")).unwrap();
+        let args = unit.lines().find_map(|line| line.strip_prefix("ExecStart=pullprobe ")).unwrap();
+        fs::create_dir_all("/run/pullprobe").unwrap();
+        let agent = Self(Command::new(binary()).args(args.split(' ')).spawn().unwrap());
+        eventually("the package's agent answers", || {
+            (node.exec(&[&binary(), "status"]).code == Some(0)).then_some(())
+        });
+        agent
+    }
+}
+
+impl Drop for PackagedAgent {
+    fn drop(&mut self) {
+        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let _ = self.0.wait();
+    }
 }
 
 #[test]
 #[ignore = "make test-kubernetes"]
-fn helm_installs_the_chart_with_open_metrics_and_removes_it() {
+fn the_packages_agent_and_the_daemonset_share_a_node_whichever_starts_first() {
     with_agents(|node| {
-        // The namespace stays, with its Pod Security labels.
-        let objects = write("/run/objects.yaml", render(&[]));
-        kubectl(&["delete", "--cascade=foreground", "-f", &objects]);
-        let chart = checkout("deploy/helm/pullprobe");
-        let helm = |args: &[&str]| sh(&[&["helm", "-n=pullprobe"], args, &["--wait"]].concat());
-        helm(&["install", "pullprobe", &chart, "--set=metrics.address=0.0.0.0"]);
-        kubectl(&["rollout", "status", "-n=pullprobe", "--timeout=2m", "daemonset/pullprobe"]);
-
-        let pod = agent_on("node2");
-        let name = pod["metadata"]["name"].as_str().unwrap();
-        let path = format!("--raw=/api/v1/namespaces/pullprobe/pods/{name}:9742/proxy/metrics");
-        let metrics = node.exec(&["kubectl", "get", &path]);
-        helm(&["uninstall", "pullprobe", "--cascade=foreground"]);
-        // Helm may return first, and the next test's `apply` would not bring them back.
-        eventually("its objects are gone", || {
-            kubectl(&["get", "--ignore-not-found", "-f", &objects]).is_empty().then_some(())
-        });
-        metrics.assert(0, &["# TYPE pullprobe_"]);
+        let assert_each_answers_on_its_own_port = || {
+            let watches_pods = |port: &str| {
+                let metrics = sh(&["curl", "-fsS", &format!("http://127.0.0.1:{port}/metrics")]);
+                metrics.contains("\npullprobe_pod_watch_ok ")
+            };
+            let pod = agent_on("node1");
+            for probe in ["readinessProbe", "livenessProbe"] {
+                let port = &pod["spec"]["containers"][0][probe]["httpGet"]["port"];
+                assert!(watches_pods(&port.to_string()));
+            }
+            assert!(!watches_pods("9742"));
+            assert_eq!(pod["status"]["containerStatuses"][0]["restartCount"], 0);
+        };
+        let _packaged = PackagedAgent::start(node);
+        assert_each_answers_on_its_own_port();
+        restart_agent(&[]);
+        assert_each_answers_on_its_own_port();
     });
 }
 

@@ -5,8 +5,8 @@ use std::{fs, thread::sleep, time::Duration};
 use serde_json::json;
 
 use super::{
-    Tenant, agent_on, apply, assert_holds, binary, eventually, in_agent, kubectl, render,
-    with_agents, with_secret, without,
+    Tenant, agent_on, apply, assert_holds, binary, daemonset::agent_may_read, eventually, in_agent,
+    kubectl, render, with_agents, with_secret, without,
 };
 use crate::{
     CI, STALE,
@@ -47,22 +47,32 @@ fn a_stuck_pod_gets_one_event_with_nothing_private_in_it() {
 
 #[test]
 #[ignore = "make test-kubernetes"]
-fn secrets_are_read_only_where_a_namespace_opts_in() {
+fn only_the_named_secrets_are_read() {
     with_agents(|node| {
         let registry = node.registry("members.test");
         registry.require(CI);
         registry.push("app:1");
-        let tenants = ["closed", "open"].map(Tenant::new);
-        apply(&render(&["secretNamespaces={open}"]));
-        for tenant in &tenants {
-            tenant.pull_secret("login", "members.test", STALE);
-            tenant.pod("web", "members.test/app:1", with_secret("login"));
+        let tenants = ["closed", "open", "emptied"].map(Tenant::new);
+        let [closed, open, _] = &tenants;
+        apply(&render(&["allowedSecrets.open={login}", "allowedSecrets.emptied={}"]));
+        for (tenant, name) in [(closed, "login"), (open, "login"), (open, "unnamed")] {
+            tenant.pull_secret(name, "members.test", STALE);
+            tenant.pod(name, "members.test/app:1", with_secret(name));
         }
 
-        let [closed, open] = tenants.each_ref().map(|tenant| tenant.diagnosis("web"));
-        assert_holds(&open, &["fails at auth: auth.bad_credentials", "\"login\" was refused"]);
-        assert_holds(&closed, &["could not confirm", "\"login\" is not readable", "closed/web"]);
-        assert!(!open.contains(STALE.password), "{open}");
+        let read = open.diagnosis("login");
+        assert_holds(&read, &["fails at auth: auth.bad_credentials", "\"login\" was refused"]);
+        assert!(!read.contains(STALE.password), "{read}");
+        for (tenant, name) in [(closed, "login"), (open, "unnamed")] {
+            let unread = tenant.diagnosis(name);
+            println!("{unread}");
+            let value = format!("allowedSecrets.{}", tenant.0);
+            let secret = format!("\"{name}\" is not readable");
+            assert_holds(&unread, &["could not confirm", &secret, &value]);
+        }
+        for tenant in &tenants {
+            assert!(!agent_may_read(node, &tenant.0, "database"));
+        }
     });
 }
 
@@ -112,7 +122,7 @@ fn the_agent_outlives_a_containerd_restart_and_an_api_server_outage() {
         let ask = || ask_directly(node, pod["metadata"]["uid"].as_str().unwrap(), IMAGE);
         let is_ready = || {
             let request =
-                "exec 3<>/dev/tcp/127.0.0.1/9742; printf 'GET /readyz HTTP/1.0\\r\\n\\r\\n' >&3";
+                "exec 3<>/dev/tcp/127.0.0.1/9743; printf 'GET /readyz HTTP/1.0\\r\\n\\r\\n' >&3";
             sh(&["bash", "-ec", &format!("{request}; head -n 1 <&3")]).contains(" 200 ")
         };
 

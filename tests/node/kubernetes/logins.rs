@@ -56,7 +56,7 @@ fn each_secret_is_named_with_what_is_wrong_with_it() {
     with_agents(|node| {
         node.registry("named.test").require(CI);
         let tenant = Tenant::new("named");
-        apply(&render(&["secretNamespaces={named}"]));
+        apply(&render(&["allowedSecrets.named={absent,opaque,elsewhere}"]));
         tenant.pull_secret("elsewhere", "other.test", CI);
         kubectl(&["create", "secret", "generic", "-n=named", "opaque"]);
         tenant.pod("web", "named.test/app:1", |spec| {

@@ -15,7 +15,7 @@ const IMAGE: &str = "shared.test/app:1";
 fn is_reported_by(node: &str) -> bool {
     let pod = agent_on(node);
     let name = pod["metadata"]["name"].as_str().unwrap();
-    let path = format!("--raw=/api/v1/namespaces/pullprobe/pods/{name}:9742/proxy/metrics");
+    let path = format!("--raw=/api/v1/namespaces/pullprobe/pods/{name}:9743/proxy/metrics");
     let series = r#"running_image_failure{stage="manifest",cause="manifest.not_found"} 1"#;
     kubectl(&["get", &path]).contains(series)
 }

@@ -1,3 +1,4 @@
+{{- $values := include "pullprobe.values" . | fromJson -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,6 +9,6 @@ metadata:
 data:
   config.toml: |
     {{- /* These values read the same in JSON, and toToml would write integers as floats. */}}
-    {{- range $key, $value := .Values.config }}
+    {{- range $key, $value := $values.config }}
     {{ $key }} = {{ toJson $value }}
     {{- end }}

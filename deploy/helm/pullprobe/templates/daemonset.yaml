@@ -1,15 +1,16 @@
+{{- $values := include "pullprobe.values" . | fromJson -}}
 {{- $hasAppArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
-{{- $annotations := deepCopy .Values.podAnnotations -}}
+{{- $annotations := $values.podAnnotations | default dict -}}
 {{- if not $hasAppArmorField -}}
 {{- $_ := set $annotations "container.apparmor.security.beta.kubernetes.io/pullprobe" "unconfined" -}}
 {{- end -}}
-{{- $runsProviders := or .Values.config.credential_providers (has "--credential-providers" .Values.extraArgs) -}}
-{{- $address := .Values.metrics.address -}}
-{{- if (.Values.monitoring | default dict).podMonitor -}}
+{{- $runsProviders := or $values.config.credential_providers (has "--credential-providers" ($values.extraArgs | default list)) -}}
+{{- $address := $values.metrics.address -}}
+{{- if $values.monitoring.podMonitor -}}
 {{- $address = ternary "::" "0.0.0.0" (contains ":" $address) -}}
 {{- end -}}
 {{- $isLoopback := has $address (list "127.0.0.1" "::1") -}}
-{{- $listen := printf (ternary "[%s]:%v" "%s:%v" (contains ":" $address)) $address .Values.metrics.port -}}
+{{- $listen := printf (ternary "[%s]:%v" "%s:%v" (contains ":" $address)) $address $values.metrics.port -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -28,7 +29,7 @@ spec:
     metadata:
       labels:
         {{- include "pullprobe.labels" . | nindent 8 }}
-        {{- with .Values.podLabels }}
+        {{- with $values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- with $annotations }}
@@ -43,28 +44,28 @@ spec:
       # To read containerd's settings, and to find what holds a mount.
       hostPID: true
       enableServiceLinks: false
-      {{- with .Values.priorityClassName }}
+      {{- with $values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
-      {{- with get $.Values $field }}
+      {{- with get $values $field }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
       containers:
         - name: pullprobe
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          image: {{ printf "%s:%s" $values.image.repository ($values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ $values.image.pullPolicy }}
           args:
             - agent
             # Unlike a hostPath, this fits every distribution and pins none of the node's mounts.
             - --host-root=/proc/1/root
             - --metrics-listen={{ $listen }}
-            {{- if eq (toString .Values.logFormat) "json" }}
+            {{- if eq (toString $values.logFormat) "json" }}
             - --log-format=json
             {{- end }}
-            {{- range .Values.extraArgs }}
+            {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
           env:
@@ -75,7 +76,7 @@ spec:
             # For commands that are run with `kubectl exec`.
             - name: PULLPROBE_HOST_ROOT
               value: /proc/1/root
-            {{- if .Values.config.watch_running_images }}
+            {{- if $values.config.watch_running_images }}
             # The pod owns its Leases, so that they are deleted with it.
             - name: PULLPROBE_POD_NAME
               valueFrom:
@@ -86,20 +87,20 @@ spec:
                 fieldRef:
                   fieldPath: metadata.uid
             {{- end }}
-            {{- with .Values.extraEnv }}
+            {{- with $values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           {{- if not $isLoopback }}
           ports:
             - name: metrics
-              containerPort: {{ .Values.metrics.port }}
+              containerPort: {{ $values.metrics.port }}
           {{- end }}
           readinessProbe:
             httpGet:
               {{- if $isLoopback }}
               host: {{ quote $address }}
               {{- end }}
-              port: {{ .Values.metrics.port }}
+              port: {{ $values.metrics.port }}
               path: /readyz
             timeoutSeconds: 5
           livenessProbe:
@@ -107,12 +108,14 @@ spec:
               {{- if $isLoopback }}
               host: {{ quote $address }}
               {{- end }}
-              port: {{ .Values.metrics.port }}
+              port: {{ $values.metrics.port }}
               path: /healthz
             periodSeconds: 30
             timeoutSeconds: 10
+          {{- with $values.resources }}
           resources:
-            {{- toYaml .Values.resources | nindent 12 }}
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           securityContext:
             runAsUser: 0
             runAsGroup: 0
@@ -120,7 +123,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [SYS_PTRACE, DAC_READ_SEARCH{{ if .Values.detachMounts }}, SYS_ADMIN{{ end }}{{ if or .Values.detachMounts $runsProviders }}, SYS_CHROOT{{ end }}]
+              add: [SYS_PTRACE, DAC_READ_SEARCH{{ if $values.detachMounts }}, SYS_ADMIN{{ end }}{{ if or $values.detachMounts $runsProviders }}, SYS_CHROOT{{ end }}]
             seccompProfile:
               type: RuntimeDefault
             {{- if $hasAppArmorField }}
@@ -128,7 +131,7 @@ spec:
             appArmorProfile:
               type: Unconfined
             {{- end }}
-            {{- with .Values.seLinuxOptions }}
+            {{- with $values.seLinuxOptions }}
             seLinuxOptions:
               {{- toYaml . | nindent 14 }}
             {{- end }}

@@ -1,5 +1,5 @@
-{{- /* `helm upgrade --reuse-values` leaves all of `monitoring` unset. */ -}}
-{{- $monitoring := .Values.monitoring | default dict -}}
+{{- $values := include "pullprobe.values" . | fromJson -}}
+{{- $monitoring := $values.monitoring -}}
 {{- $labels := merge (dict) (include "pullprobe.labels" . | fromYaml) ($monitoring.labels | default dict) -}}
 {{- if $monitoring.podMonitor }}
 ---

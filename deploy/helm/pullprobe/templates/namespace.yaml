@@ -1,4 +1,5 @@
-{{- if .Values.createNamespace -}}
+{{- $values := include "pullprobe.values" . | fromJson -}}
+{{- if $values.createNamespace -}}
 apiVersion: v1
 kind: Namespace
 metadata:

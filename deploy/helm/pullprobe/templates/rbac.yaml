@@ -1,3 +1,4 @@
+{{- $values := include "pullprobe.values" . | fromJson -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -31,34 +32,7 @@ roleRef:
   kind: ClusterRole
   name: pullprobe
 {{ include "pullprobe.subjects" . }}
----
-# Grants nothing until a namespace opts in with a RoleBinding.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: pullprobe-secrets
-  labels:
-    {{- include "pullprobe.labels" . | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get]
-{{- range .Values.secretNamespaces }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: pullprobe-secrets
-  namespace: {{ quote . }}
-  labels:
-    {{- include "pullprobe.labels" $ | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: pullprobe-secrets
-{{ include "pullprobe.subjects" $ }}
-{{- end }}
-{{- if .Values.config.watch_running_images }}
+{{- if $values.config.watch_running_images }}
 ---
 # The agents share out running images through Leases.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,5 +1,6 @@
+{{- $values := include "pullprobe.values" . | fromJson -}}
 {{- /* `helm upgrade --reuse-values` leaves the value unset, which counts as true. */ -}}
-{{- if and (hasPrefix "system-" (toString .Values.priorityClassName)) (ne (toString .Values.priorityQuota) "false") -}}
+{{- if and (hasPrefix "system-" (toString $values.priorityClassName)) (ne (toString $values.priorityQuota) "false") -}}
 # GKE admits pods of this class only where a quota covers it. The number limits no cluster.
 apiVersion: v1
 kind: ResourceQuota
@@ -15,5 +16,5 @@ spec:
     matchExpressions:
       - scopeName: PriorityClass
         operator: In
-        values: [{{ .Values.priorityClassName }}]
+        values: [{{ $values.priorityClassName }}]
 {{- end }}
