@@ -5,7 +5,14 @@ from typing import Any
 
 import pytest
 import tomllib
-from pullprobe_run import ProbeError, hosts_toml, new_logins, proxy_args, stage_hosts_dir
+from pullprobe_run import (
+    ProbeError,
+    hosts_toml,
+    new_logins,
+    proxy_changes,
+    stage_hosts_dir,
+    without_lost_logins,
+)
 
 MIRROR = {"host": "https://mirror.test", "capabilities": "pull"}
 
@@ -77,16 +84,52 @@ def test_only_a_file_that_will_change_is_reported(tmp_path: Path) -> None:
     assert stage_hosts_dir(tmp_path / "staged", tmp_path / "real", entries) == ["b.test", "c.test"]
 
 
-def test_a_proxy_is_tried_without_its_login_and_only_if_it_is_new(tmp_path: Path) -> None:
-    file = tmp_path / "http-proxy.conf"
-    env = {"HTTPS_PROXY": "http://ci:hu@sh@proxy.test:3128", "NO_PROXY": "a"}
-    plain = [{"prefix": "a", "mirrors": [{"host": "http://plain.test:5000"}, MIRROR]}]
-    wanted = ["--proxy", "http://proxy.test:3128", "--no-proxy", "a,plain.test:5000"]
-    assert proxy_args(file, env, plain) == wanted
-    file.write_text(f'[Service]\nEnvironment= "HTTPS_PROXY={env["HTTPS_PROXY"]}" "NO_PROXY=a"\n')
-    assert proxy_args(file, env, plain) == []
-    # Kubespray leaves the file alone if the inventory has no proxy.
-    assert proxy_args(file, {}, plain) == []
+@pytest.mark.parametrize(
+    ("drop_ins", "inventory", "changes"),
+    [
+        ({}, {"HTTP_PROXY": "a"}, {"HTTP_PROXY": "a"}),
+        ({}, {"HTTP_PROXY": "a", "HTTPS_PROXY": "b"}, {"HTTP_PROXY": "a", "HTTPS_PROXY": "b"}),
+        (
+            {"http-proxy": ' "HTTPS_PROXY=a" "NO_PROXY=b"'},
+            {"HTTPS_PROXY": "a", "NO_PROXY": "b"},
+            {},
+        ),
+        (
+            {"http-proxy": '"HTTP_PROXY=a" "HTTPS_PROXY=a"'},
+            {"HTTP_PROXY": "a"},
+            {"HTTPS_PROXY": ""},
+        ),
+        # Kubespray leaves the file alone if the inventory has no proxy.
+        ({"http-proxy": '"HTTPS_PROXY=a"'}, {}, {}),
+        ({"http-proxy": '"HTTPS_PROXY=a"'}, {"HTTPS_PROXY": "u:%40@a"}, {"HTTPS_PROXY": ""}),
+        ({}, {"HTTPS_PROXY": "u:%%40@a"}, {"HTTPS_PROXY": "u:%40@a"}),
+        ({"zz-own": "HTTPS_PROXY=own"}, {"HTTPS_PROXY": "a"}, {}),
+        ({"10-own": "https_proxy=own"}, {"HTTPS_PROXY": "a"}, {"HTTPS_PROXY": "a"}),
+    ],
+)
+def test_each_proxy_variable_is_tried_as_systemd_will_set_it(
+    tmp_path: Path, drop_ins: dict[str, str], inventory: dict[str, str], changes: dict[str, str]
+) -> None:
+    for name, line in drop_ins.items():
+        (tmp_path / f"{name}.conf").write_text(f"[Service]\nEnvironment={line}\n")
+    assert proxy_changes(tmp_path / "http-proxy.conf", inventory) == changes
+
+
+def test_a_lost_login_leaves_the_config_and_nothing_else_does() -> None:
+    config = """[cri.registry.configs."a.test".auth]
+        password = "[b"
+
+        username = "a"
+      [cri.registry.configs."b.test".auth]
+        auth = "YTpi"
+      [nri]
+        disable = false"""
+    coming, lost = without_lost_logins(config, ["b.test"])
+    assert lost == ["a.test"]
+    assert tomllib.loads(coming) == {
+        "cri": {"registry": {"configs": {"b.test": {"auth": {"auth": "YTpi"}}}}},
+        "nri": {"disable": False},
+    }
 
 
 def test_a_login_is_new_unless_the_config_has_it_for_that_registry() -> None:

@@ -183,3 +183,14 @@ def test_a_plain_list_is_checked_as_kubelet_would_pull_it() -> None:
 def test_a_string_is_not_taken_for_a_list() -> None:
     with pytest.raises(AnsibleActionFail, match="must be a list"):
         plan(request("any", images="nginx"))
+
+
+@pytest.mark.parametrize("cilium", [True, False])
+def test_kubelet_pulls_ciliums_envoy_even_where_kubespray_does_not(cilium: bool) -> None:
+    listed = {
+        "cilium": image("cilium", "k8s_cluster", enabled=cilium),
+        "cilium_hubble_envoy": image("envoy", "k8s_cluster", enabled=False),
+    }
+    checks = planned("worker1", downloads=listed)["jobs"]["node"]["checks"]
+    views = [check["view"] for check in checks if "r.test/envoy:1" in check["images"]]
+    assert views == (["daemon"] if cilium else [])

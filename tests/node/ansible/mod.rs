@@ -6,6 +6,7 @@ mod advice;
 mod collection;
 mod day_two;
 mod files;
+mod harm;
 mod images;
 mod kubespray;
 mod settings;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     KUBE_IMAGES, ONE_WORKER, PREFLIGHT, Playbook, assert_summary, internet, mirrored_by, play,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     APP, CI, MIRROR, NGINX_TAG, REGISTRY, TAG, host_table,
-    support::{sealed, write},
+    support::{Answer, Node, Site, sealed, write},
 };
 
 #[test]
@@ -76,6 +76,43 @@ fn kubelets_pull_is_checked_with_the_proxy_that_containerd_is_about_to_get() {
 
 #[test]
 #[ignore = "needs Ansible"]
+fn each_scheme_goes_by_its_own_proxy_as_it_will_in_containerd() {
+    sealed(|node| {
+        node.registry(REGISTRY).push(TAG);
+        node.registry(Site::http(MIRROR)).push(TAG);
+        // Only the proxy knows the mirror's address, and only the node may reach the registry.
+        let proxy = node.proxy();
+        proxy.require(CI);
+        proxy.deny(REGISTRY);
+        node.dns.set(MIRROR, Answer::NoSuchName);
+        node.keep_secret(CI);
+        let mirrored = format!("gone.test/{TAG}");
+        // Without the port, containerd tries HTTPS first on a mirror that kubespray has written.
+        let mirror =
+            json!({"host": format!("http://{MIRROR}:80"), "capabilities": ["pull", "resolve"]});
+        let site = json!({
+            "downloads": {}, "skip_kubeadm_images": true, "pullprobe_images": [APP, mirrored],
+            "containerd_registries_mirrors": [{"prefix": "gone.test", "mirrors": [mirror]}],
+        });
+        node.containerd.start();
+        let run = |proxies: Value| {
+            play(node, PREFLIGHT, &with(&site, &proxies), &["-vvvvv", "--limit", "worker1"])
+        };
+        assert_summary(&run(json!({"http_proxy": proxy.url()})), 0, &["passed on 1 host"]);
+        let differing = run(json!({"http_proxy": proxy.url(), "https_proxy": "http://no.test:1"}));
+        let summary = assert_summary(&differing, 2, &[&format!("images {APP} affects")]);
+        assert!(!summary.contains(&mirrored), "{summary}");
+
+        play(node, Playbook::WriteHosts, &site, &ONE_WORKER).assert(0, &[]);
+        node.containerd.env.push(("HTTP_PROXY", proxy.url()));
+        node.containerd.restart();
+        node.pull(APP).unwrap();
+        node.pull(&mirrored).unwrap();
+    });
+}
+
+#[test]
+#[ignore = "needs Ansible"]
 fn kubelets_pull_is_checked_with_the_login_that_containerd_is_about_to_get_or_lose() {
     sealed(|node| {
         let registry = node.registry(REGISTRY);
@@ -86,15 +123,20 @@ fn kubelets_pull_is_checked_with_the_login_that_containerd_is_about_to_get_or_lo
         let login = json!({"registry": REGISTRY, "username": CI.user, "password": CI.password});
         let variables = json!({
             "downloads": {}, "skip_kubeadm_images": true, "pullprobe_images": [APP],
-            "containerd_registry_auth": [login], "containerd_cfg_dir": "/run/containerd-config",
+            "containerd_registry_auth": [login], "pullprobe_pull_policy": "always",
         });
-        let run = |version: &str| {
+        let run = |node: &Node, version: &str| {
             let variables = with(&variables, &json!({"containerd_version": version}));
             play(node, PREFLIGHT, &variables, &["-vvvvv", "--limit", "worker1"])
         };
-        assert_summary(&run("1.7.27"), 0, &[&format!("the login for {REGISTRY}.")]);
-        write("/run/containerd-config/config.toml", format!("[configs.\"{REGISTRY}\".auth]"));
-        assert_summary(&run("2.1.4"), 2, &["left out worker1:", "containerd 2 will lack"]);
+        assert_summary(&run(node, "1.7.27"), 0, &[&format!("the login for {REGISTRY}.")]);
+
+        let table = format!("[{{images}}.registry.configs.\"{REGISTRY}\".auth]");
+        node.containerd.extra_config = format!("{table}\nauth = \"{}\"\n", CI.encoded());
+        node.containerd.restart();
+        node.pull(APP).unwrap();
+        let lost = format!("no login for {REGISTRY}.");
+        assert_summary(&run(node, "2.1.4"), 2, &[&lost, "FAILED auth.no_credentials"]);
     });
 }
 

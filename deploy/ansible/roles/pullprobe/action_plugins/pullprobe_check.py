@@ -7,10 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.action import ActionBase
 
 sys.path.append(str(Path(__file__).parents[1] / "plugin_utils"))
 from pullprobe_role import downloads, inventory, variables
+from pullprobe_role.ledger import Json, Ledger
+from pullprobe_role.turns import Turns
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]  # Ansible has no type information.
@@ -22,13 +25,25 @@ class ActionModule(ActionBase):  # type: ignore[misc]  # Ansible has no type inf
         settings = variables.of_task(self._task, self._templar, task_vars or {})
         args = dict(self._task.args)
         args |= inventory.secrets(settings, variables.true(args.pop("kubespray")))
-        args["checks"] = [
+        checks = [
             {**check, "files": [downloads.file_request(settings, key) for key in check["files"]]}
             if "files" in check
             else check
             for check in args["checks"]
         ]
-        result: dict[str, Any] = self._execute_module("pullprobe_run", args, task_vars=task_vars)
-        result.pop("invocation", None)
+
+        def module(checks: list[Json], shared_run: Json) -> dict[str, Any]:
+            given = {**args, "checks": checks, "shared_run": shared_run}
+            reply: dict[str, Any] = self._execute_module(
+                "pullprobe_run", given, task_vars=task_vars
+            )
+            reply.pop("invocation", None)
+            return reply
+
+        # Ansible makes this directory for one run, and removes it at the end.
+        directory = Path(constants.DEFAULT_LOCAL_TMP)
+        hosts = sorted(settings.get("ansible_play_hosts_all"))
+        ledger = Ledger(directory, settings.get("inventory_hostname"), hosts)
+        result = Turns(ledger, module, [args["mirrors"], args.get("logins")]).run(checks)
         self._remove_tmp_path(self._connection._shell.tmpdir)
         return result

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import hmac
 import json
 import netrc
 import os
 import platform
 import re
 import tempfile
+import urllib.request
+from collections import Counter
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -33,7 +36,8 @@ options:
   caller_env: {description: The environment of kubespray's own downloads., type: raw}
   daemon_env: {description: The proxy variables that containerd will get., type: raw}
   config_file: {description: The node's config.toml., type: path, required: true}
-  dropped_logins: {description: Registries whose login is to go., type: list, elements: str}
+  extra_config: {description: What the inventory adds to config.toml by hand., type: raw}
+  shared_run: {description: This host's part of the play's ledger. It is returned., type: raw}
   logins: {description: The logins that containerd will get. Base64 by registry., type: raw}
 """
 
@@ -46,6 +50,13 @@ PRESENT: dict[str, Any] = {
     "present": True,
 }
 SCHEMA_VERSION = 1
+SHARED_FIELDS = ("key", "share", "spent", "refused_logins")
+PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
+LOGIN_TABLE = re.compile(
+    r'^[ \t]*\[.*\.configs\."(.+)"\.auth\].*\n?(?:(?![ \t]*\[).+\n?|\n)*', re.MULTILINE
+)
+FILE_REFUSALS = 2
+"""After this many on one host, a login is not sent for the other files."""
 
 
 class ProbeError(Exception):
@@ -136,18 +147,53 @@ def new_logins(config: str, logins: dict[str, str]) -> list[str]:
     return [name for name, login in logins.items() if name not in config or login not in present]
 
 
-def proxy_args(file: Path, env: dict[str, str], mirrors: list[dict[str, Any]]) -> list[str]:
-    """Return the flags that try containerd's coming proxy, or none if `file` already sets it."""
-    if not env or dict(re.findall(r'"(\w+_PROXY)=([^"]*)"', _text(file))) == env:
-        return []
-    direct = [env.get("NO_PROXY", "")]
-    if not env.get("HTTP_PROXY"):
-        # The flag sets one proxy for both schemes.
-        urls = (mirror["host"] for registry in mirrors for mirror in registry["mirrors"])
-        direct += [urlsplit(url).netloc for url in urls if url.startswith("http://")]
-    # The probe takes the login from its environment, so none is on the command line.
-    proxy = re.sub(r"^(\w+://)?.*@", r"\1", env.get("HTTPS_PROXY", ""))
-    return ["--proxy", proxy, "--no-proxy", ",".join(filter(None, direct))]
+def without_lost_logins(config: str, kept: list[str]) -> tuple[str, list[str]]:
+    """Return containerd's config with only the logins for `kept`, and the other registries."""
+    lost = [name for name in LOGIN_TABLE.findall(config) if name not in kept]
+    return LOGIN_TABLE.sub(lambda table: "" if table[1] in lost else table[0], config), lost
+
+
+def _proxy_variables(drop_ins: dict[str, str]) -> dict[str, str]:
+    """Read containerd's proxy variables from drop-ins, by file name, as systemd and Go do."""
+    env: dict[str, str] = {}
+    for _, text in sorted(drop_ins.items()):
+        for line in re.findall(r"^\s*Environment\s*=(.*)", text, re.MULTILINE):
+            if not line.strip():
+                env.clear()
+            for word in map("".join, re.findall(r"""\"([^"]*)"|'([^']*)'|(\S+)""", line)):
+                # systemd takes a single `%` for a specifier, and drops the assignment.
+                if "%" not in word.replace("%%", ""):
+                    name, _, value = word.replace("%%", "%").partition("=")
+                    env[name] = value
+    return {name: env.get(name) or env.get(name.lower(), "") for name in PROXY_VARIABLES}
+
+
+def proxy_changes(file: Path, env: dict[str, str]) -> dict[str, str]:
+    """Return the variables that change once kubespray has written `env` to its drop-in `file`."""
+    if not env:
+        return {}
+    drop_ins = {each.name: _text(each) for each in file.parent.glob("*.conf")}
+    written = "Environment=" + " ".join(f'"{name}={value}"' for name, value in env.items())
+    present = _proxy_variables(drop_ins)
+    coming = _proxy_variables({**drop_ins, file.name: written})
+    return {name: value for name, value in coming.items() if value != present[name]}
+
+
+def file_logins(url: str, env: dict[str, str], key: str) -> dict[str, str]:
+    """Return a hash of each login that a download sends, by the cause that its refusal has."""
+    scheme, _, rest = url.partition("://")
+    server = rest.partition("/")[0]
+    proxy = env.get(f"{scheme}_proxy", env.get(f"{scheme.upper()}_PROXY", ""))
+    exempt = {"no": env.get("no_proxy", env.get("NO_PROXY", ""))}
+    # `get_url` decides with this function, which the type stubs lack.
+    bypasses = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+    if bypasses(server.rpartition("@")[2], exempt):
+        proxy = ""
+    return {
+        cause: hmac.new(key.encode(), address.encode(), "sha256").hexdigest()
+        for cause, address in (("auth.bad_credentials", server), ("connect.proxy_auth", proxy))
+        if "@" in address
+    }
 
 
 def with_netrc(file: dict[str, Any]) -> dict[str, Any]:
@@ -179,6 +225,7 @@ class Probe:
         self.module = module
         self.params = module.params
         self.scratch = scratch
+        self.shared_run: dict[str, Any] = module.params["shared_run"]
         self.hosts_dir = Path(module.params["hosts_dir"])
         self.staged = scratch / "certs.d"
         self.no_daemon = ["--socket", str(scratch / "none.sock")]
@@ -199,6 +246,7 @@ class Probe:
             raise ProbeError(f"Cannot run {binary}: {error.strerror}.") from None
         try:
             # A fix should name the file that will exist, not its stand-in.
+            output = output.replace(str(self.scratch / "config.toml"), self.params["config_file"])
             report = json.loads(output.replace(str(self.staged), str(self.hosts_dir)))
             version, results = report["schema_version"], report["results"]
         except (ValueError, KeyError, TypeError):
@@ -206,11 +254,24 @@ class Probe:
             raise ProbeError(f"{binary} ended with code {code} and no report. {said}") from None
         if version != SCHEMA_VERSION:
             raise ProbeError(f"{binary} writes reports of version {version}: update the role.")
+        if "shared_run" in report:
+            refused = {*self.shared_run["refused_logins"], *report["shared_run"]["refused_logins"]}
+            self.shared_run.update(
+                spent=report["shared_run"]["spent"], refused_logins=list(refused)
+            )
         return [{field: result.get(field) for field in KEPT_FIELDS} for result in results]
+
+    def _private_file(self, name: str, text: str) -> str:
+        file = self.scratch / name
+        file.touch(0o600)
+        file.write_text(text, encoding="utf-8")
+        return str(file)
 
     def _pull(
         self, images: list[str], args: list[str], env: dict[str, str]
     ) -> list[dict[str, Any]]:
+        shared = {name: self.shared_run[name] for name in SHARED_FIELDS}
+        args = [*args, "--shared-run", self._private_file("shared-run.json", json.dumps(shared))]
         command = ["check", "--output", "json", *self.params["args"], *args, "--", *images]
         return self._results(command, env)
 
@@ -225,9 +286,7 @@ class Probe:
         if not self.params["logins"]:
             return []
         auths = {registry: {"auth": login} for registry, login in self.params["logins"].items()}
-        file = self.scratch / "logins.json"
-        file.write_text(json.dumps({"auths": auths}), encoding="utf-8")
-        return ["--auth-file", str(file)]
+        return ["--auth-file", self._private_file("logins.json", json.dumps({"auths": auths}))]
 
     def _kubelets(
         self, check: dict[str, Any], args: list[str], changes: list[str]
@@ -236,22 +295,23 @@ class Probe:
         if not check.get("rewritten"):
             return {"results": self._pull(check["images"], args, {})}
         params, config = self.params, _text(Path(self.params["config_file"]))
-        unchecked = [
-            f"Kubelet's pull was checked with the login for {name}, which containerd 2 will lack."
-            for name in params["dropped_logins"] or ()
-            if f'configs."{name}".auth' in config
-        ]
-        env = params["daemon_env"] or {}
-        proxy = proxy_args(Path(params["proxy_file"]), env, params["mirrors"] or [])
-        if proxy and "%" in "".join(env.values()):
-            proxy = []
-            unchecked.append("Kubelet's pull was checked with containerd's present proxy.")
-        logins = new_logins(config, params["logins"] or {})
-        args = args + proxy + (self._auth_file() if logins else [])
-        changes = changes + ["the proxy"] * bool(proxy) + [f"the login for {n}" for n in logins]
-        results = self._pull(check["images"], args, env if proxy else {})
-        skipped = {"skipped": " ".join(unchecked)} if unchecked else {}
-        return {"results": results, "rewritten": changes, **skipped}
+        logins = params["logins"] or {}
+        new = new_logins(config, logins)
+        if new:
+            args = args + self._auth_file()
+            changes = changes + [f"the login for {name}" for name in new]
+        kept = [*logins, *LOGIN_TABLE.findall(params["extra_config"] or "")]
+        coming, lost = without_lost_logins(config, kept)
+        if lost:
+            args = [*args, "--containerd-config", self._private_file("config.toml", coming)]
+            changes = changes + [f"no login for {name}" for name in lost]
+        proxy = proxy_changes(Path(params["proxy_file"]), params["daemon_env"] or {})
+        if proxy:
+            # By way of the environment, so that no login is on a command line.
+            args = [*args, "--proxy-env", ",".join(proxy)]
+            changes = [*changes, "the proxy"]
+        env = {**proxy, **{name.lower(): value for name, value in proxy.items()}}
+        return {"results": self._pull(check["images"], args, env), "rewritten": changes}
 
     def images(self, check: dict[str, Any]) -> dict[str, Any]:
         """Check pulls, with the settings that will be in force."""
@@ -291,26 +351,62 @@ class Probe:
                 digest.update(block)
         return digest.hexdigest() == re.sub(r"\W", "", wanted).lower()
 
-    def files(self, check: dict[str, Any]) -> dict[str, Any]:
-        """Check what `get_url` would fetch. URLs may hold logins, so they go on standard input."""
-        results, foreign = [], []
+    def _urls(self, files: list[dict[str, Any]], env: dict[str, str]) -> list[dict[str, Any]]:
+        """Ask for files. URLs may hold logins, so they go on standard input."""
+        results = []
         by_flags: dict[tuple[str, ...], dict[str, str]] = {}
+        for file in files:
+            flags = ["--timeout", f"{file['timeout']}s"]
+            flags += [] if file["verify"] else ["--no-verify"]
+            flags += ["--send-login"] if file["send_login"] else []
+            by_flags.setdefault(tuple(flags), {})[file["url"].strip()] = file["name"]
+        for shared, names in by_flags.items():
+            command = ["url", "--output", "json", "-f", "-", *shared]
+            found = self._results(command, env, "\n".join(names))
+            if len(found) != len(names):
+                raise ProbeError("The URL of a download is empty, or has a line break in it.")
+            results += [{**result, "image": name} for result, name in zip(found, names.values())]
+        return results
+
+    def _downloads(self, files: list[dict[str, Any]], env: dict[str, str]) -> list[dict[str, Any]]:
+        """Ask for one file at a time with each login, until it is taken or has been refused."""
+        refusals = self.shared_run["file_refusals"]
+        key = self.shared_run["key"]
+        sent = [file_logins(file["url"], {**os.environ, **env}, key) for file in files]
+        uses = Counter(login for logins in sent for login in logins.values())
+        counts: Counter[str] = Counter()
+        # Logins that got no refusal. A server that is out of reach refuses nothing either.
+        harmless: set[str] = set()
+        results, together = [], []
+        for file, logins in zip(files, sent):
+            refused = [refusals[login] for login in logins.values() if login in refusals]
+            if refused:
+                results.append({**refused[0], "image": file["name"]})
+            elif harmless.issuperset(logins.values()):
+                together.append(file)
+            else:
+                [result] = self._urls([file], env)
+                results.append(result)
+                login = logins.get((result["failure"] or {}).get("cause", ""))
+                if login is None:
+                    harmless.update(logins.values())
+                    continue
+                counts[login] += 1
+                if counts[login] == min(FILE_REFUSALS, uses[login]):
+                    refusals[login] = result
+        return results + self._urls(together, env)
+
+    def files(self, check: dict[str, Any]) -> dict[str, Any]:
+        """Check what `get_url` would fetch."""
+        results, foreign, wanted = [], [], []
         for file in map(with_netrc, check["files"]):
             if self._has(file):
                 results.append({**PRESENT, "image": file["name"]})
             elif re.match(r"(file|ftp):", file["url"]):
                 foreign.append(file["name"])
             else:
-                flags = ["--timeout", f"{file['timeout']}s"]
-                flags += [] if file["verify"] else ["--no-verify"]
-                flags += ["--send-login"] if file["send_login"] else []
-                by_flags.setdefault(tuple(flags), {})[file["url"].strip()] = file["name"]
-        for shared, names in by_flags.items():
-            command = ["url", "--output", "json", "-f", "-", *shared]
-            found = self._results(command, self._caller_env(check), "\n".join(names))
-            if len(found) != len(names):
-                raise ProbeError("The URL of a download is empty, or has a line break in it.")
-            results += [{**result, "image": name} for result, name in zip(found, names.values())]
+                wanted.append(file)
+        results += self._downloads(wanted, self._caller_env(check))
         skipped = f"pullprobe checks only HTTP and HTTPS, and not {', '.join(foreign)}."
         return {"results": results, **({"skipped": skipped} if foreign else {})}
 
@@ -325,12 +421,13 @@ def main() -> None:
             "hosts_dir": {"type": "path", "required": True},
             "proxy_file": {"type": "path", "required": True},
             "config_file": {"type": "path", "required": True},
-            "dropped_logins": {"type": "list", "elements": "str"},
             # Raw, because Ansible's type errors quote the value.
             "mirrors": {"type": "raw"},
             "caller_env": {"type": "raw"},
             "daemon_env": {"type": "raw"},
             "logins": {"type": "raw"},
+            "extra_config": {"type": "raw"},
+            "shared_run": {"type": "raw"},
         },
         supports_check_mode=True,
     )
@@ -346,7 +443,7 @@ def main() -> None:
                 answers.append({**answer, "view": check["view"], "later": "later" in check})
             except ProbeError as error:
                 answers.append({"error": str(error)})
-    module.exit_json(changed=False, checks=answers)
+    module.exit_json(changed=False, checks=answers, shared_run=module.params["shared_run"])
 
 
 if __name__ == "__main__":

@@ -241,7 +241,7 @@ def _login(problem: Problem) -> Advice:
     logins, origins = problem.inventory["logins"], problem.origins.values()
     if problem.is_file:
         yield from _origins(problem)
-        if any("***@" in source["value"] for source in origins):
+        if any("***@" in url for url in (*problem.names, *(each["value"] for each in origins))):
             yield "Correct the login in that URL. It must be percent-encoded."
         else:
             yield "If it needs a login, put one in that URL as USER:PASSWORD@, percent-encoded."

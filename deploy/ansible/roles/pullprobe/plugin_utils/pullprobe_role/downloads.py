@@ -110,6 +110,16 @@ def enabled(variables: Variables) -> list[Download]:
     return listed if own_list else listed + _kubeadm_images(variables)
 
 
+def unlisted_images(variables: Variables, listed: list[Download]) -> list[str]:
+    """Name the images that kubelet will pull, though kubespray does not download them."""
+    # Cilium always runs Envoy. Up to 2.31, kubespray lists that image only with Hubble.
+    envoy, keys = "cilium_hubble_envoy", {download.key for download in listed}
+    entries = variables.table("downloads")
+    if "cilium" in keys and envoy in entries.keys() - keys:
+        return [_entry(variables, envoy, entries[envoy]).name]
+    return []
+
+
 def sources(variables: Variables, downloads: list[Download]) -> dict[str, Source]:
     """Say, by name, which variable places each download, and where it is published."""
     upstream = variables.upstream()

@@ -76,15 +76,8 @@ def secrets(variables: Variables, kubespray: bool) -> dict[str, Any]:
         "caller_env": variables.get("proxy_env"),
         "daemon_env": proxy if proxy.keys() - {"NO_PROXY"} else {},
         "logins": logins,
-        "dropped_logins": _dropped_logins(variables),
+        "extra_config": str(variables.get("containerd_extra_args", "")),
     }
-
-
-def _dropped_logins(variables: Variables) -> list[str]:
-    """Name the registries whose login containerd 1 was given, and containerd 2 will not be."""
-    by_hand = str(variables.get("containerd_extra_args", ""))
-    registries = (str(login["registry"]) for _, login in _logins(variables))
-    return [name for name in registries if _ignores_logins(variables) and name not in by_hand]
 
 
 def _public_entry(entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -202,7 +202,8 @@ class Planner:
         """Return the checks for this host, those for another that pulls, and a note on why."""
         own = _distinct(download.name for download in self._own() if download.is_image)
         has_kubelet = "k8s_cluster" in self.groups
-        extra = extra if has_kubelet else []
+        unlisted = downloads.unlisted_images(self.variables, self.downloads)
+        extra = _distinct(extra + unlisted) if has_kubelet else []
         if self.skipped or not self.variables.flag("download_container"):
             cause = "skip_downloads is set" if self.skipped else "download_container is false"
             note = f"{cause}, so kubelet's pull is the only one."
