@@ -82,13 +82,13 @@ pub fn candidate(fault: &CandidateFault, node: &NodeProfile) -> Finding {
         CandidateFault::MirrorsWithConfigPath => (
             not_loaded("`mirrors` cannot be set when `config_path` is provided"),
             "Move each of registry.mirrors into a hosts.toml, and remove that table. Try both at \
-             once, with --containerd-config and --hosts-dir."
+             once with pullprobe IMAGE --containerd-config FILE --hosts-dir DIR."
                 .into(),
         ),
         CandidateFault::TlsWithConfigPath => (
             not_loaded("`configs.tls` cannot be set when `config_path` is provided"),
             "Move each tls table of registry.configs into a hosts.toml, and remove it. Try both \
-             at once, with --containerd-config and --hosts-dir."
+             at once with pullprobe IMAGE --containerd-config FILE --hosts-dir DIR."
                 .into(),
         ),
         CandidateFault::NoUnpackConfig => (
