@@ -1,5 +1,6 @@
 # Each target installs what it needs on Debian or Ubuntu, and says so first. See docs/testing.md.
-# Further checks live in mk/*.mk, and add themselves as prerequisites of `test-full` and `lint`.
+# Further checks live in mk/*.mk, and add themselves as prerequisites of `test-short`,
+# `test-full` and `lint`.
 
 # Programs that are unpacked here, not installed, so that no service starts or is replaced.
 TOOLS := $(abspath $(or $(CARGO_TARGET_DIR),target))/tools
@@ -15,7 +16,7 @@ CARGO_TEST_AS_ROOT := cargo test --locked \
 	--config 'target."cfg(all())".runner="$(CURDIR)/scripts/as-root"'
 NODE_TESTS := $(CARGO_TEST_AS_ROOT) --test node -- --test-threads=$(THREADS)
 
-.PHONY: test test-unit test-node test-full save-reports demo lint lint-rust lint-shell build-deps deps
+.PHONY: test test-unit test-node test-short test-full save-reports demo lint lint-rust lint-shell build-deps deps
 .NOTPARALLEL:
 
 test: test-unit test-node

@@ -8,9 +8,10 @@ ANSIBLE_PYTHON := $(ANSIBLE_PLUGINS) $(CURDIR)/tests/ansible
 ANSIBLE_PYTHON_CONFIG := $(CURDIR)/deploy/ansible/pyproject.toml
 KUBESPRAY_STAND_IN := $(CURDIR)/tests/ansible/kubespray
 
-.PHONY: lint-ansible test-ansible test-ansible-unit test-kubespray
+.PHONY: lint-ansible test-ansible test-ansible-unit test-ansible-short test-kubespray
 
 lint: lint-ansible
+test-short: test-ansible-short
 test-full: test-ansible
 
 # The wrapper looks for kubespray in $PWD, so that names the stand-in. The syntax check follows its
@@ -29,12 +30,17 @@ test-ansible-unit: $(ANSIBLE_TOOLS)
 		tests/ansible
 
 # Ansible keeps a core busy, unlike the other node tests.
-test-ansible test-kubespray: THREADS = $(shell nproc)
+test-ansible test-ansible-short test-kubespray: THREADS = $(shell nproc)
 # With Ansible at hand, the tests of `pullprobe url` also compare each verdict with get_url's.
 test-ansible: test-ansible-unit deps
 	PULLPROBE_TEST_ANSIBLE=$(ANSIBLE_BIN) $(CARGO_TEST_AS_ROOT) --test node -- \
 		--test-threads=$(THREADS) --include-ignored --skip ansible::kubespray:: \
 		$(if $(ONLY),ansible::$(ONLY),ansible:: urls::)
+
+# What CI runs: the Python tests, and the plays that guard a registry and the proxy's route.
+test-ansible-short: test-ansible-unit deps
+	PULLPROBE_TEST_ANSIBLE=$(ANSIBLE_BIN) $(CARGO_TEST_AS_ROOT) --test node -- \
+		--test-threads=$(THREADS) --ignored ansible::harm:: ansible::settings::each_scheme
 
 # KUBESPRAY is a checkout of your own, and the Ansible that it requires must be first on PATH.
 test-kubespray: deps

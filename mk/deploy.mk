@@ -1,10 +1,10 @@
 # The chart, and the packages on a real kubelet and a real systemd: see docs/testing.md.
-# Debian lacks Kubernetes, Helm and actionlint, so these targets need micromamba, and CI runs none.
+# Debian lacks Kubernetes, Helm and actionlint, so these targets need micromamba.
 
 CHART := deploy/helm/pullprobe
 MANIFEST := deploy/kubernetes/pullprobe.yaml
-FIRST_RELEASE_COMMIT := ddc252a
-FIRST_RELEASE := $(TOOLS)/first-release/pullprobe
+DEBUG_BUILD := $(or $(CARGO_TARGET_DIR),target)/debug/pullprobe
+STATIC_DEBUG_BUILD := $(DEBUG_BUILD)-static
 HELM := $(TOOLS)/helm/bin/helm
 RENDER := { echo '\# Rendered from $(CHART) by `make manifest`, for Kubernetes 1.30 and later.'; \
 	$(HELM) template pullprobe $(CHART) --namespace pullprobe --kube-version 1.30.0 \
@@ -16,8 +16,9 @@ test-booted = PATH="$(TOOLS)/kubernetes/bin:$(TOOLS)/helm/bin:$$PATH" cargo test
 	--test node -- --test-threads=1 --ignored
 
 .PHONY: manifest test-deploy test-chart test-workflows test-kubernetes test-systemd bench-event \
-	bench-audit demo-why helm-deps kubernetes-deps
+	bench-audit demo-why test-kubernetes-short helm-deps kubernetes-deps
 
+test-short: test-chart test-kubernetes-short
 test-full: test-deploy
 test-deploy: test-chart test-workflows test-systemd test-kubernetes
 
@@ -36,23 +37,26 @@ test-systemd: deps dist
 	@scripts/install-packages systemd dbus procps
 	$(call test-booted,systemd) systemd::$(ONLY)
 
-test-kubernetes: export PULLPROBE_TEST_RELEASE := $(FIRST_RELEASE)
 test-kubernetes: export PULLPROBE_TEST_CLIENT := $(TOOLS)/client/debug/pullprobe
-test-kubernetes: kubernetes-deps image $(FIRST_RELEASE)
+test-kubernetes: kubernetes-deps image
 	cargo build --locked --no-default-features --target-dir $(TOOLS)/client
 	$(call test-booted,kubernetes) kubernetes::$(ONLY) --skip benchmark
+
+# What CI runs on a cluster: `why` with and without agents, and the chart's permissions and upgrades.
+SHORT_CLUSTER_TESTS := why::demo why::a_user_who_may_only_read why::an_agent_answers \
+	chart::every_value chart::an_earlier_release events::only_the_named_secrets \
+	daemonset::the_packages_agent
+
+# A pod needs a static binary. Only the last link differs, so this shares the debug build's crates.
+test-kubernetes-short: kubernetes-deps
+	cargo rustc --locked --bin pullprobe -- -C target-feature=+crt-static -C strip=symbols
+	cp $(DEBUG_BUILD) $(STATIC_DEBUG_BUILD)
+	$(MAKE) --no-print-directory image BINARY=$(STATIC_DEBUG_BUILD)
+	$(call test-booted,kubernetes) $(SHORT_CLUSTER_TESTS:%=kubernetes::%)
 
 # The scenes go to standard error, and the test harness's own lines to standard output.
 demo-why: kubernetes-deps static
 	@$(call test-booted,kubernetes) --exact kubernetes::why::demo --nocapture 2>&1 >/dev/null
-
-# An agent that is older than its clients. It shares this build's dependencies.
-$(FIRST_RELEASE):
-	mkdir -p $(@D)/source
-	git archive $(FIRST_RELEASE_COMMIT) | tar -x -C $(@D)/source
-	cd $(@D)/source && CARGO_TARGET_DIR=$(TOOLS)/.. \
-		cargo rustc --locked --bin pullprobe -- -C target-feature=+crt-static -C strip=symbols
-	mv $(TOOLS)/../debug/pullprobe $@
 
 bench-event: kubernetes-deps image
 	$(call test-booted,kubernetes) kubernetes::benchmark --nocapture

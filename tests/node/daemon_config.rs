@@ -262,11 +262,20 @@ fn files_of_different_versions_are_migrated_as_this_release_does_it() {
         (3, NEW, FIRST.replace("{hosts}", "/etc/elsewhere")),
     ] {
         sealed(|node| {
-            // 1.x reports what it loaded, and 2.3 does not start with an import newer than its config.
+            // 1.x knows no version 3, and takes the first format only in a config of that format.
             let daemon = node.containerd.version;
-            if daemon.0 == 1 || (daemon >= Version(2, 3, 0) && import == "version = 3") {
-                return;
-            }
+            let version = match daemon.0 {
+                1 if import.starts_with("[plugins.cri.") => 0,
+                1 => version.min(2),
+                _ => version,
+            };
+            // Other releases do not start with an import that is newer than the config.
+            let takes_newer_import = (Version(2, 0, 0)..Version(2, 3, 0)).contains(&daemon);
+            let import = if takes_newer_import {
+                import.clone()
+            } else {
+                import.replace("version = 3", "version = 2")
+            };
             nginx_by_hosts_directory(node);
             write("/etc/containerd/extra.toml", node.containerd.expand(&import));
             node.containerd.imports = vec!["extra.toml"];
