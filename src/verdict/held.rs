@@ -3,7 +3,10 @@
 use super::{Note, Outcome, Problem, hosts::leading_fault};
 use crate::model::{
     Cause,
-    observation::{AttemptFailure, Fault, Holdings, PullAttempt, StoreFault, Want},
+    observation::{
+        AttemptFailure, Detail, Fault, Holdings, NotAManifest, PullAttempt, RegistryFault,
+        StoreFault, Want,
+    },
 };
 
 /// The part of the image that an attempt failed at, if having it already could excuse that.
@@ -12,7 +15,8 @@ pub fn part_at_fault(attempt: &PullAttempt) -> Option<&Want> {
         AttemptFailure::Hosts(failures) => {
             let fault = leading_fault(failures);
             let is_fault = fault.cause != Cause::QuotaSpared;
-            Some(&fault.place.want).filter(|want| is_fault && want.blob().is_some())
+            Some(&fault.place.want)
+                .filter(|want| is_fault && want.blob().is_some() && !is_in_content(fault))
         }
         AttemptFailure::Other(fault) => match &**fault {
             // The next new image would meet a busy unmount, so nothing excuses one.
@@ -22,6 +26,16 @@ pub fn part_at_fault(attempt: &PullAttempt) -> Option<&Want> {
             _ => None,
         },
     }
+}
+
+/// Whether the fault is in what a document says. The node's copy has the same digest, and so says
+/// the same. A failed pull may have left that copy.
+fn is_in_content(fault: &RegistryFault) -> bool {
+    matches!(
+        fault.detail,
+        Detail::NoPlatform { .. }
+            | Detail::NotAManifest { why: NotAManifest::Malformed(_) | NotAManifest::Artifact, .. }
+    )
 }
 
 /// The outcome in the light of what the node holds, and the warning if that makes it a pass.
@@ -56,6 +70,7 @@ mod tests {
     use super::*;
     use crate::{
         model::{
+            Platform,
             Verdict::{Fail, Incomplete, Pass},
             observation::BusyMount,
         },
@@ -100,6 +115,21 @@ mod tests {
             let problem = judged.outcome.problem().or(judged.warnings.first()).unwrap();
             assert_eq!(judged.outcome.verdict(), verdict, "{holdings:?}");
             assert_eq!(problem.notes.first(), note.as_ref(), "{holdings:?}");
+        }
+    }
+
+    #[test]
+    fn the_nodes_copy_excuses_no_fault_in_what_a_document_says() {
+        let unreadable = |why| Detail::NotAManifest { why, media_type: said(), starts: said() };
+        for detail in [
+            Detail::NoPlatform { wanted: Platform::native(), offered: Vec::new() },
+            unreadable(NotAManifest::Malformed(said())),
+            unreadable(NotAManifest::Artifact),
+        ] {
+            let fault = RegistryFault { detail, ..in_layer(not_found(UPSTREAM)) };
+            let holdings = Holdings { blob: true, ..Holdings::default() };
+            let attempt = PullAttempt { holdings, ..failed_later(failures([fault])) };
+            assert_eq!(judge_attempt(&attempt, &node()).outcome.verdict(), Fail);
         }
     }
 }
