@@ -2,7 +2,7 @@
 
 use super::{settings, words};
 use crate::model::{
-    Digest, NodeFacts, Quoted,
+    Digest, NameServers, NodeFacts, Quoted,
     observation::{RootSurvey, SettingsSurvey},
     profile::{Endpoint, NodeProfile, Route},
     text,
@@ -23,6 +23,7 @@ pub fn facts(node: &NodeProfile, survey: &SettingsSurvey, roots: &RootSurvey) ->
         proxy: proxies.chain(no_proxy).map(line).collect(),
         roots: names(&roots.system),
         name_servers: settings::name_servers(&node.resolver).map(line).collect(),
+        name_server_addresses: NameServers::of(&node.resolver),
         logins: survey.logins.iter().map(words::login_list).chain(own_logins).map(line).collect(),
         free_bytes: survey.disk.as_ref().map(|usage| usage.free_bytes),
         time: None,

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::NameServers;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeFacts {
@@ -19,6 +21,7 @@ pub struct NodeFacts {
     /// Each is a name and the start of a fingerprint.
     pub roots: Vec<String>,
     pub name_servers: Vec<String>,
+    pub name_server_addresses: NameServers,
     /// The node's sources of logins, with the registries that each is for.
     pub logins: Vec<String>,
     pub free_bytes: Option<u64>,

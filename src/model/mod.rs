@@ -15,6 +15,7 @@ mod job;
 mod keyring;
 mod kubelet_error;
 mod login;
+mod name_servers;
 pub mod observation;
 mod platform;
 mod pod;
@@ -48,6 +49,7 @@ pub use job::{Audit, Awaited, Depth, Job, PullPolicy};
 pub use keyring::{InvalidKeyring, Keyring, KeyringEntry, KeyringFormat, PullSecrets, key_matches};
 pub use kubelet_error::{ErrorText, KubeletError};
 pub use login::{Identity, Login, LoginList, LoginName, LoginProblem, LoginSource, decode_auth};
+pub use name_servers::NameServers;
 pub use platform::Platform;
 pub use pod::{
     ImageUser, PodDetails, PodDiagnosis, PodIdentity, PodImage, PodSecret, PodSecrets, PodStatus,

@@ -7,16 +7,20 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 
-use crate::model::{
-    key_matches,
-    observation::SettingsSurvey,
-    profile::{ANY_REGISTRY, Endpoint, NodeProfile, Route},
+use crate::{
+    model::{
+        NameServers, key_matches,
+        observation::SettingsSurvey,
+        profile::{ANY_REGISTRY, Endpoint, NodeProfile, Route},
+    },
+    node::host::is_own_address,
 };
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct NodeKind {
     /// What bears on every image.
     common: String,
+    name_servers: NameServers,
     /// By registry.
     routes: BTreeMap<String, String>,
     /// The keys of kubelet's own logins and providers.
@@ -35,6 +39,7 @@ impl NodeKind {
         Some(Self {
             common: json!([node.platform.to_string(), version.as_str(), proxies, logins])
                 .to_string(),
+            name_servers: NameServers::of(&node.resolver).without_own(is_own_address),
             routes: survey.routes.iter().map(|it| (it.registry.to_string(), hosts(it))).collect(),
             login_keys: keys.map(ToString::to_string).collect(),
         })
@@ -48,7 +53,12 @@ impl NodeKind {
         let is_for_hub = |key: &str| registry == "docker.io" && key.contains(registry);
         let has_login =
             self.login_keys.iter().any(|key| key_matches(key, image) || is_for_hub(key));
-        format!("{} {} {has_login}", self.common, route.map_or("-", String::as_str))
+        format!(
+            "{} {} {} {has_login}",
+            self.common,
+            json!(self.name_servers),
+            route.map_or("-", String::as_str)
+        )
     }
 }
 
@@ -72,10 +82,12 @@ mod tests {
             ..NodeKind::default()
         };
         let login = |key: &str| NodeKind { login_keys: vec![key.into()], ..NodeKind::default() };
+        let name_servers = serde_json::from_value(json!(["10.0.0.2"])).unwrap();
         for (node, expected) in [
             (route("quay.io"), [true, false]),
             (route(ANY_REGISTRY), [true, true]),
             (login("*.io"), [true, true]),
+            (NodeKind { name_servers, ..NodeKind::default() }, [true, true]),
             (login("quay.io/other"), [false, false]),
             (login("index.docker.io"), [false, true]),
         ] {

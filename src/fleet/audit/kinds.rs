@@ -12,7 +12,7 @@ use super::placement::fits;
 use crate::{
     fleet::problem::group_by,
     model::{
-        NodeFacts,
+        NameServers, NodeFacts,
         inventory::{ClusterNode, Workload},
         text,
     },
@@ -96,7 +96,9 @@ impl Pools {
         for pool in self.0 {
             let (known, mut rest): (Vec<_>, Vec<_>) =
                 pool.into_iter().partition(|it| facts(it).is_some());
-            let mut groups = group_by(known, |node| facts(node).map(|it| settings(it, node)));
+            let mut groups = group_by(known, |node| {
+                facts(node).map(|facts| (settings(facts, node), name_servers(facts, node)))
+            });
             groups.sort_by_key(|group| Reverse(group.len()));
             let mut counts: Vec<_> = groups.iter().map(Vec::len).collect();
             let rare = groups.drain(MAX_KINDS_IN_A_POOL.min(groups.len())..);
@@ -142,6 +144,11 @@ pub(super) fn keep_secrets_apart(kinds: &mut Vec<NodeKind>, workloads: &[&Worklo
         let (node, nodes) = (members[0].name.clone(), members.len());
         kinds.push(NodeKind { node, platform, runtime, nodes, surveyed, members });
     }
+}
+
+fn name_servers(facts: &NodeFacts, node: &ClusterNode) -> NameServers {
+    let is_own = |server| node.addresses.iter().any(|address| address.parse() == Ok(server));
+    facts.name_server_addresses.clone().without_own(is_own)
 }
 
 /// A cache such as Spegel is on each node's own address, which makes no other kind of it.
