@@ -3,8 +3,8 @@
 use super::remedy::Command;
 use crate::{
     model::{
-        Cause, Finding, ImageResult, PodSecret, PodSecrets, Redactor, Reference, SecretState,
-        Stage, Verdict, text,
+        Cause, Finding, ImageResult, PodSecret, PodSecrets, Quoted, Redactor, Reference,
+        SecretState, Stage, Verdict, text,
     },
     verdict::logins::needs_login,
 };
@@ -118,18 +118,24 @@ fn with_relevance(
 }
 
 fn probable_cause(finding: Finding, secret: &PodSecret, image: &Reference) -> Finding {
-    let (PodSecret { namespace, name, .. }, registry) = (secret, &image.registry);
-    let create = Command::CreatePullSecret { namespace, name, registry };
+    // A secret that exists may serve another registry, or something else, so it is not replaced.
+    let placeholder = Quoted::of("NEW-NAME");
+    let (lead, name) = match secret.state {
+        SecretState::Missing => ("Create it, in the pod's own namespace:", &secret.name),
+        _ => ("Create another secret, and add its name to imagePullSecrets:", &placeholder),
+    };
+    let create =
+        Command::CreatePullSecret { namespace: &secret.namespace, name, registry: &image.registry };
     finding
         .and("This is probably the cause, since the registry refuses the pull without it.")
         .with("is_the_cause", true)
-        .command("Create it afresh, in the pod's own namespace:", create)
+        .command(lead, create)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::samples;
+    use crate::model::{Keyring, samples};
 
     #[test]
     fn a_secret_is_blamed_only_for_a_refusal_that_no_other_login_met() {
@@ -141,6 +147,30 @@ mod tests {
         ];
         for (result, has_login, expected) in cases {
             assert_eq!(relevance(&result, has_login), expected);
+        }
+    }
+
+    #[test]
+    fn only_a_secret_that_is_missing_is_created_under_its_own_name() {
+        let image: Reference = "a.test/app:1".parse().unwrap();
+        let refused = ImageResult {
+            reference: Some(image.clone()),
+            ..samples::failure(Cause::NoCredentials)
+        };
+        for (state, created) in [
+            (SecretState::Missing, "login"),
+            (SecretState::WrongType(Quoted::of("Opaque")), "NEW-NAME"),
+            (SecretState::Usable(Keyring::default()), "NEW-NAME"),
+        ] {
+            let secret = PodSecret {
+                namespace: Quoted::of("shop"),
+                name: Quoted::of("login"),
+                uid: String::new(),
+                state,
+            };
+            let found = findings(&PodSecrets(vec![secret]), &refused, std::slice::from_ref(&image));
+            let fix = &found[0].fix;
+            assert!(fix.contains(&format!("create secret docker-registry {created} ")), "{fix}");
         }
     }
 }
