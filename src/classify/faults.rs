@@ -80,7 +80,12 @@ pub const KNOWN: &[(Fault, Scope, &str)] = &[
     (Known(At(Stage::Runtime)), Any, "cri v1 runtime api is not implemented"),
     (Known(Is(Cause::RuntimeUnreachable)), Any, "cannot connect to the docker daemon"),
     (Known(Is(Cause::NoHosts)), Pull, "no (resolve|pull) hosts"),
-    (Known(Is(Cause::CredentialsUnusable)), Any, "illegal base64 data"),
+    (Known(Is(Cause::CredentialsUnusable)), Pull, "unable to parse auth field"),
+    (
+        Known(Is(Cause::CredentialsUnusable)),
+        Any,
+        "illegal base64 data | cannot unmarshal .* docker ?config",
+    ),
     (
         Known(Is(Cause::Nxdomain)),
         Any,

@@ -6,7 +6,7 @@ use kube::{Api, Client, api::ListParams};
 use super::{
     client::with_timeout,
     error::quote,
-    waiting::{CREATING, PULL_FAILURES},
+    waiting::{CREATING, is_pull_failure},
 };
 use crate::model::{ErrorText, PodIdentity, PodStatus, Quoted};
 
@@ -67,7 +67,7 @@ pub fn read(pod: &Pod, warnings: &[Event]) -> PodStatus {
         let (subject, state) = (format!("container {name}"), state.clone().unwrap_or_default());
         let reason = state.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref());
         lacks_sandbox &= reason.is_some_and(|reason| CREATING.contains(&reason));
-        let is_pull = reason.is_some_and(|reason| PULL_FAILURES.contains(&reason));
+        let is_pull = state.waiting.as_ref().is_some_and(is_pull_failure);
         found.waiting.extend(match (&state.waiting, &state.terminated) {
             (Some(waiting), _) => {
                 Some(line(&subject, reason, waiting.message.as_deref().filter(|_| !is_pull)))

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The reasons that kubelet gives for an image that it cannot get.
-pub const PULL_FAILURES: [&str; 7] = [
+const PULL_FAILURES: [&str; 7] = [
     "ErrImagePull",
     "ImagePullBackOff",
     "ErrImageNeverPull",
@@ -20,6 +20,15 @@ pub const PULL_FAILURES: [&str; 7] = [
     "SignatureValidationFailed",
 ];
 pub const CREATING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+
+/// Whether the container waits because kubelet could not get an image.
+pub fn is_pull_failure(state: &ContainerStateWaiting) -> bool {
+    // Kubelet has no reason for a pull secret that it cannot parse. It gives the parser's error
+    // as both the reason and the message.
+    let is_bare_error = |reason: &str| reason.contains(' ') && state.message == state.reason;
+    let reason = state.reason.as_deref();
+    reason.is_some_and(|reason| PULL_FAILURES.contains(&reason) || is_bare_error(reason))
+}
 
 pub fn images(pod: &Pod) -> Vec<PodImage> {
     input::pod_images(serde_json::to_value(&pod.spec).unwrap_or_default())
@@ -93,7 +102,7 @@ impl<'a> ContainerWait<'a> {
         // `Back-off pulling image "NAME"`, and no more.
         let is_bare =
             message.is_empty() || (reason == "ImagePullBackOff" && !message.contains("\": "));
-        let wait = if PULL_FAILURES.contains(&reason) {
+        let wait = if is_pull_failure(state) {
             Wait::Failed((!is_bare).then(|| ErrorText::new(message)))
         } else if is_next && CREATING.contains(&reason) {
             Wait::Creating
@@ -197,5 +206,13 @@ mod tests {
             let found = waits(&done, &waiting(reason, message));
             assert_eq!(found, format!("weights {weights}, app {app}"), "{message}");
         }
+    }
+
+    #[test]
+    fn a_parsers_error_in_place_of_a_reason_is_a_failed_pull() {
+        let done = json!({"terminated": {"exitCode": 0}});
+        let error = "illegal base64 data at input byte 4";
+        assert_eq!(waits(&done, &waiting(error, error)), "weights 3, app 3");
+        assert_eq!(waits(&done, &waiting("CreateContainerConfigError", error)), "weights 0, app 0");
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use crate::model::{
-    PullPolicy,
+    Cause, KubeletError, PullPolicy,
     observation::{DaemonFault, Fault, Presence, Pull, RuntimeCheck},
     profile::{NodeProfile, Puller},
 };
@@ -33,12 +33,21 @@ pub fn before_registry(pull: &Pull, node: &NodeProfile) -> Option<Outcome> {
         }
         (Presence::Interrupted, ..) => Some(Outcome::of(Fault::Interrupted)),
         (Presence::NoAnswer(lost), ..) => Some(Outcome::of(Fault::DaemonLost(lost.clone()))),
-        (Presence::Present, PullPolicy::IfNotPresent | PullPolicy::Never, _) => Some(Outcome::Pass),
+        // Some kubelets parse the secrets even for an image that the node has.
+        (Presence::Present, PullPolicy::IfNotPresent | PullPolicy::Never, _) => {
+            let kubelets_cause = pull.kubelet_error.as_ref().and_then(KubeletError::cause);
+            let has_failed = kubelets_cause == Some(Cause::CredentialsUnusable);
+            Some(malformed_secret(pull).filter(|_| has_failed).unwrap_or(Outcome::Pass))
+        }
         (Presence::Absent, PullPolicy::Never, _) => Some(Outcome::of(Fault::NeverPull)),
         (Presence::Withheld, PullPolicy::Never, _) => Some(Outcome::of(Fault::NeverPullWithheld)),
         (Presence::Unknown, PullPolicy::Never, _) => Some(Outcome::of(Fault::PresenceUnknown)),
-        _ => pull.malformed_secret.clone().map(Fault::MalformedSecret).map(Outcome::of),
+        _ => malformed_secret(pull),
     }
+}
+
+fn malformed_secret(pull: &Pull) -> Option<Outcome> {
+    pull.malformed_secret.clone().map(Fault::MalformedSecret).map(Outcome::of)
 }
 
 #[cfg(test)]
@@ -48,11 +57,11 @@ mod tests {
     use super::*;
     use crate::{
         model::{
-            Cause, LoginProblem, LoginSource,
+            LoginProblem, LoginSource,
             PullPolicy::{Always, IfNotPresent, Never},
             Verdict::{Fail, Incomplete, Pass},
         },
-        verdict::fixtures::{node, pull},
+        verdict::fixtures::{kubelet_error, node, pull},
     };
 
     fn absent() -> DaemonFault {
@@ -96,10 +105,20 @@ mod tests {
     }
 
     #[test]
-    fn a_malformed_secret_fails_only_a_pull_that_is_made() {
-        for (presence, verdict) in [(Presence::Absent, Fail), (Presence::Present, Pass)] {
+    fn a_malformed_secret_fails_a_pull_that_is_made_or_that_kubelet_has_failed_over_it() {
+        for (presence, kubelets_cause, verdict) in [
+            (Presence::Absent, None, Fail),
+            (Presence::Present, None, Pass),
+            (Presence::Present, Some(Cause::CredentialsUnusable), Fail),
+        ] {
             let malformed_secret = Some(LoginProblem::new(LoginSource::Kubelet, "broken"));
-            let pull = Pull { presence, pull_policy: IfNotPresent, malformed_secret, ..pull([]) };
+            let pull = Pull {
+                presence,
+                pull_policy: IfNotPresent,
+                malformed_secret,
+                kubelet_error: kubelets_cause.map(kubelet_error),
+                ..pull([])
+            };
             assert_eq!(before_registry(&pull, &node()).unwrap().verdict(), verdict);
         }
     }
