@@ -35,7 +35,7 @@ pub async fn run(args: AuditArgs) -> Outcome {
         agents::running_in(&client, &scope.agent_namespace),
         nodes.sweep(),
     );
-    let inventory = inventory.map_err(|error| UsageError::List("pods", error))?;
+    let inventory = inventory?;
     let all_nodes = all_nodes.map_err(|error| UsageError::List("nodes", error))?;
     let with_agent = agents.keys().cloned().collect();
     let pools = Pools::new(all_nodes, &with_agent);
@@ -59,8 +59,8 @@ pub async fn run(args: AuditArgs) -> Outcome {
     }
     let answers = nodes.ask(&plan.requests, &agents, no_nodes).await.into_iter();
     let answers = answers.map(|(node, it)| (node, it.map(|it| it.report).map_err(Quoted::of)));
-    let gaps = inventory.unlisted.into_iter();
-    let gaps = gaps.map(|(what, why)| NotChecked { what, reason: why.to_string(), is_a_gap: true });
+    let gaps = inventory.gaps.into_iter();
+    let gaps = gaps.map(|gap| NotChecked { what: gap.what, reason: gap.why, is_a_gap: true });
     let report = AuditReport::new(&plan, &answers.collect(), gaps.collect());
     output::print(report.verdict().exit_code(), |out| match format {
         CommonFormat::Text => render::audit::render(&report, args.output.verbose > 0, out),

@@ -30,6 +30,8 @@ pub enum UsageError {
     Cluster(#[from] ClusterError),
     #[error(transparent)]
     Query(#[from] QueryError),
+    #[error(transparent)]
+    Inventory(#[from] crate::kube::inventory::ListError),
     #[error("cannot list {0}: {1}")]
     List(&'static str, crate::kube::ApiError),
     #[error("{0}: {1}")]
@@ -128,8 +130,8 @@ pub enum WhatIfError {
 }
 
 #[cfg(feature = "node")]
-const WHAT_IF_FLAGS: &str =
-    "--ca-file, --proxy, --no-proxy, --containerd-config, or --hosts-dir without --view caller";
+const WHAT_IF_FLAGS: &str = "--ca-file, --proxy, --no-proxy, --proxy-env, --containerd-config, or \
+    --hosts-dir without --view caller";
 
 #[cfg(feature = "node")]
 #[derive(Debug, thiserror::Error)]

@@ -52,7 +52,8 @@ pub async fn run(args: WhyArgs) -> Outcome {
     }
     let answers = nodes.ask(&plan.requests, &agents, &no_sandbox).await.into_iter();
     let answers = answers.map(|(node, it)| (node, it.map(|it| it.report).map_err(Quoted::of)));
-    let report = WhyReport::new(&plan, &answers.collect(), found.pod_count);
+    let mut report = WhyReport::new(&plan, &answers.collect(), found.pod_count);
+    report.namespace_unseen = found.namespace_unseen.map(|error| error.to_string());
     output::print(report.verdict().exit_code(), |out| match format {
         CommonFormat::Text => render::why::render(&report, &subject, args.output.verbose > 0, out),
         CommonFormat::Json => render::json::render(&report, out),

@@ -38,3 +38,8 @@ pub fn not_probed(image: String, why: &str) -> ImageResult {
     let warnings = vec![finding.about(why).fix("Mend that, or have the agent installed.")];
     ImageResult { warnings, ..ImageResult::empty(image, Depth::Manifest) }
 }
+
+/// For the failure of a template's image, where admission may give its pods another name.
+pub fn name_in_doubt(failure: Finding) -> Finding {
+    failure.and("That is the name in the template. Admission may give its pods another.")
+}

@@ -6,9 +6,12 @@ use super::{
     disagreement, manifest, net, refusal, transfer,
     words::wanted,
 };
-use crate::model::{
-    Finding, Stage,
-    observation::{Detail, NetFault, RegistryFault, Role},
+use crate::{
+    model::{
+        Finding, LoginSource, Stage,
+        observation::{Detail, NetFault, RegistryFault, Role},
+    },
+    verdict::logins::needs_login,
 };
 
 pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
@@ -35,6 +38,11 @@ pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
         Detail::Redirects(hosts) => refusal::endless_redirects(fault, hosts),
         Detail::BadHeader(name) => refusal::bad_header(fault, name, pull),
         Detail::NoHosts => refusal::no_hosts(pull),
+    };
+    let finding = match fault.place.login.as_ref().map(|login| &login.source) {
+        // Each refused secret needs a fix of its own.
+        Some(LoginSource::PullSecret(name)) if needs_login(fault.cause) => finding.about(name),
+        _ => finding,
     };
     finding
         .with("role", role(fault, pull).filter(|_| !fault.net().is_some_and(NetFault::is_at_proxy)))

@@ -9,7 +9,7 @@ use std::{
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{
-        apps::v1::{DaemonSet, Deployment, StatefulSet},
+        apps::v1::{DaemonSet, Deployment},
         batch::v1::{CronJob, Job},
         core::v1::{Pod, PodTemplateSpec, ServiceAccount},
     },
@@ -18,17 +18,22 @@ use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 
 use super::{
+    admission,
     error::ApiError,
     list,
     placement::placement,
     pod::MIRROR_ANNOTATION,
-    probe_pod, secrets,
+    probe_pod,
+    scope::{self, EmptyScope},
+    secrets,
+    templates::{self, Template},
     waiting::images,
     workload::{self, Kind},
 };
 use crate::model::{
     ImageUser, PodImage,
     inventory::{Placement, Running, Workload},
+    text,
 };
 
 pub struct Lister<'a> {
@@ -40,17 +45,36 @@ pub struct Lister<'a> {
 
 pub struct Inventory {
     pub workloads: Vec<Workload>,
-    /// Each kind of object that could not be listed, and why.
-    pub unlisted: Vec<(String, ApiError)>,
+    pub gaps: Vec<Gap>,
 }
 
-/// A workload, with the service account whose secrets its pods get if it names none.
-type Template = (Workload, String);
+/// A kind of object, or a workload, that could not be read.
+pub struct Gap {
+    pub what: String,
+    pub why: String,
+}
+
+impl Gap {
+    fn unlisted((what, error): (String, ApiError)) -> Self {
+        Self { what, why: error.to_string() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    #[error("cannot list pods: {0}")]
+    Pods(ApiError),
+    #[error(transparent)]
+    Empty(#[from] EmptyScope),
+}
+
+/// The pull secrets of service accounts, by namespace and name.
+type Accounts = HashMap<(String, String), Vec<String>>;
 type Listed<T> = Result<Vec<T>, (String, ApiError)>;
 
 impl Lister<'_> {
-    /// It fails only if the pods cannot be listed.
-    pub async fn run(&self) -> Result<Inventory, ApiError> {
+    /// It fails if the pods cannot be listed, or if the namespace or the selector is mistaken.
+    pub async fn run(&self) -> Result<Inventory, ListError> {
         let has_ended = |job: &Job| {
             let mut conditions = job.status.iter().flat_map(|it| it.conditions.iter().flatten());
             conditions.any(|it| ["Complete", "Failed"].contains(&&*it.type_) && it.status == "True")
@@ -61,7 +85,7 @@ impl Lister<'_> {
         };
         let (deployments, sets, daemons, jobs, schedules, accounts) = tokio::join!(
             self.templates(Kind::Deployment, |it: Deployment| Some(it.spec?.template)),
-            self.templates(Kind::StatefulSet, |it: StatefulSet| Some(it.spec?.template)),
+            self.templates(Kind::StatefulSet, templates::of_stateful_set),
             self.templates(Kind::DaemonSet, |it: DaemonSet| Some(it.spec?.template)),
             self.templates(Kind::Job, |it: Job| Some(
                 (!has_ended(&it)).then_some(it.spec)??.template
@@ -69,35 +93,48 @@ impl Lister<'_> {
             self.templates(Kind::CronJob, |it: CronJob| Some(it.spec?.job_template.spec?.template)),
             self.list(ListParams::default(), account),
         );
-        let (mut workloads, mut unlisted) = (Vec::new(), Vec::new());
-        let knows_accounts = accounts.is_ok();
-        let accounts: HashMap<_, _> =
-            accounts.map_err(|gap| unlisted.push(gap)).into_iter().flatten().collect();
+        let mut gaps = Vec::new();
+        let accounts: Option<HashMap<_, _>> =
+            accounts.map(HashMap::from_iter).map_err(|gap| gaps.push(Gap::unlisted(gap))).ok();
+        let mut templates = Vec::new();
         for listed in [deployments, sets, daemons, jobs, schedules] {
-            for (mut workload, account) in
-                listed.map_err(|gap| unlisted.push(gap)).into_iter().flatten()
-            {
-                let inherited = accounts.get(&(workload.namespace.clone(), account));
-                if let Some(inherited) = inherited.filter(|_| workload.secret_names.is_empty()) {
-                    workload.secret_names.clone_from(inherited);
-                }
-                // Without its account's secrets it might fail where its pods do not.
-                if knows_accounts || !workload.secret_names.is_empty() {
-                    workloads.push(workload);
-                }
+            match listed {
+                Ok(listed) => templates.extend(listed),
+                Err(gap) => gaps.push(Gap::unlisted(gap)),
             }
         }
-        let pods = self.pods(&workloads).await.map_err(|(_, error)| error)?;
+        templates::admit(self.client, &mut templates).await;
+        let has_unadmitted = templates.iter().any(|template| template.unadmitted.is_some());
+        let may_rewrite = has_unadmitted && admission::may_rewrite(self.client).await;
+        let mut workloads = Vec::new();
+        for template in templates {
+            match workload_of_template(template, accounts.as_ref()) {
+                Ok(workload) => workloads.extend(workload),
+                Err(gap) => gaps.push(gap),
+            }
+        }
+        let pods = self.pods(&workloads).await.map_err(|(_, error)| ListError::Pods(error))?;
         // A webhook may add secrets to each pod that is made from a template.
         let by_name: HashMap<_, _> =
-            pods.iter().map(|it| ((&it.namespace, &it.name), it)).collect();
-        for template in workloads.iter_mut().filter(|it| it.secret_names.is_empty()) {
+            pods.iter().map(|pod| ((&pod.namespace, &pod.name), pod)).collect();
+        for template in workloads.iter_mut().filter(|template| template.names_in_doubt.is_some()) {
             let pod = by_name.get(&(&template.namespace, &template.name));
-            let names = pod.map(|it| it.secret_names.clone());
-            template.secret_names = names.unwrap_or_default();
+            if let Some(pod) = pod.filter(|_| template.secret_names.is_empty()) {
+                template.secret_names.clone_from(&pod.secret_names);
+            }
+            template.names_in_doubt.take_if(|_| !may_rewrite);
         }
+        templates::confirm_by_pods(&mut workloads, &pods);
         workloads.extend(pods);
-        Ok(Inventory { workloads, unlisted })
+        if workloads.is_empty() {
+            // What could not be listed may match the selector.
+            let selector = self.selector.filter(|_| gaps.is_empty());
+            let unseen = scope::check_empty(self.client, self.namespace, selector).await?;
+            gaps.extend(
+                unseen.map(|error| Gap::unlisted(("whether the namespace exists".into(), error))),
+            );
+        }
+        Ok(Inventory { workloads, gaps })
     }
 
     async fn list<K, T>(&self, chosen: ListParams, keep: impl Fn(K) -> Option<T>) -> Listed<T>
@@ -130,18 +167,8 @@ impl Lister<'_> {
             + Debug,
     {
         let read = |object: K| {
-            let (namespace, name) = (object.namespace()?, format!("{kind}/{}", object.name_any()));
-            let spec = template(object)?.spec?;
-            let account = spec.service_account_name.clone().filter(|name| !name.is_empty());
-            let placed =
-                Placement { is_per_node: kind == Kind::DaemonSet, ..placement(&spec, true) };
-            let pod = Pod { spec: Some(spec), ..Pod::default() };
-            let workload = Workload {
-                placement: Some(placed.clone()),
-                bounds: placed,
-                ..workload_of(&pod, namespace, name)
-            };
-            Some((workload, account.unwrap_or_else(|| "default".into())))
+            let owner = workload::Workload { kind, name: object.name_any() };
+            Some(Template::new(owner, object.namespace()?, template(object)?))
         };
         self.list(self.chosen(), read).await
     }
@@ -178,6 +205,34 @@ impl Lister<'_> {
         pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         Ok(pods)
     }
+}
+
+/// None if its secrets are those of a service account, and `accounts` could not be listed.
+fn workload_of_template(
+    template: Template,
+    accounts: Option<&Accounts>,
+) -> Result<Option<Workload>, Gap> {
+    let Template { owner, pod, unadmitted, unplaced } = template;
+    let namespace = pod.namespace().unwrap_or_default();
+    if let Some(why) = unplaced {
+        let why = format!("its RuntimeClass cannot be read: {why}");
+        return Err(Gap { what: text::printable(&format!("{namespace}/{owner}"), 600), why });
+    }
+    let Some(spec) = &pod.spec else { return Ok(None) };
+    let placed = Placement { is_per_node: owner.kind == Kind::DaemonSet, ..placement(spec, true) };
+    let mut workload = workload_of(&pod, namespace.clone(), owner.to_string());
+    if unadmitted.is_some() && workload.secret_names.is_empty() {
+        let Some(accounts) = accounts else { return Ok(None) };
+        let account = spec.service_account_name.clone().filter(|name| !name.is_empty());
+        let inherited = accounts.get(&(namespace, account.unwrap_or_else(|| "default".into())));
+        workload.secret_names = inherited.cloned().unwrap_or_default();
+    }
+    Ok(Some(Workload {
+        placement: Some(placed.clone()),
+        bounds: placed,
+        names_in_doubt: unadmitted,
+        ..workload
+    }))
 }
 
 fn workload_of(pod: &Pod, namespace: String, name: String) -> Workload {

@@ -2,6 +2,7 @@
 //!
 //! It returns the plain types of `model`, and words no cause.
 
+mod admission;
 pub mod agents;
 pub mod client;
 pub mod cluster;
@@ -17,12 +18,15 @@ mod list;
 pub mod placement;
 pub mod pod;
 pub mod probe_pod;
+mod pull_events;
 pub mod received;
 mod resolver;
 #[cfg(feature = "node")]
 pub mod running;
+pub mod scope;
 pub mod secrets;
 pub mod status;
+mod templates;
 pub mod troubled;
 pub mod waiting;
 #[cfg(feature = "node")]

@@ -10,7 +10,9 @@ use super::{
     error::ApiError,
     list,
     pod::identity,
-    probe_pod, status,
+    probe_pod, pull_events,
+    scope::{self, EmptyScope},
+    status,
     waiting::{images, waiting_images},
     workload::{self, Kind, Workload},
 };
@@ -30,6 +32,8 @@ pub struct Found {
     /// With those that run well.
     pub pod_count: usize,
     pub pods: Vec<TroubledPod>,
+    /// There are no pods, and this kept it from being known whether the namespace exists.
+    pub namespace_unseen: Option<ApiError>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +42,8 @@ pub enum QueryError {
     Pods(ApiError),
     #[error("{0}: {1}")]
     Workload(Workload, ApiError),
+    #[error(transparent)]
+    Empty(#[from] EmptyScope),
 }
 
 impl Query {
@@ -47,12 +53,19 @@ impl Query {
             let exists = workload.check_exists(client, namespace).await;
             exists.map_err(|error| QueryError::Workload(workload.clone(), error))?;
         }
+        let mut namespace_unseen = None;
+        if pod_count == 0 {
+            // A workload that exists shows that its namespace does.
+            let namespace = self.namespace.as_deref().filter(|_| self.workload.is_none());
+            namespace_unseen =
+                scope::check_empty(client, namespace, self.selector.as_deref()).await?;
+        }
         let mut events = events(client, &pods).await;
         let read = |pod: &Pod| {
             let own = events.remove(&identity(pod).event_uid).unwrap_or_default();
             troubled(pod, own, Timestamp::now())
         };
-        Ok(Found { pod_count, pods: pods.iter().map(read).collect() })
+        Ok(Found { pod_count, pods: pods.iter().map(read).collect(), namespace_unseen })
     }
 
     async fn pods(&self, client: &Client) -> Result<(usize, Vec<Pod>), ApiError> {
@@ -119,11 +132,11 @@ pub fn troubled(pod: &Pod, mut events: Vec<Event>, now: Timestamp) -> TroubledPo
             Some(WaitingImage { wait: Wait::Failed(text), ..image })
         }
         Wait::Failed(Some(_)) => Some(image),
-        Wait::Creating => may_be_pulling(&image.image, &events, age).then_some(image),
+        Wait::Creating => may_be_pulling(pod, &image.image, &events, age).then_some(image),
         Wait::Other => None,
     };
     let mut pulls: Vec<_> = waiting_images(pod).into_iter().filter_map(pull).collect();
-    let is_pulling = |image: &str| last_said_pulling(image, &events) == Some(true);
+    let is_pulling = |image: &str| pull_events::is_pulling(pod, image, &events) == Some(true);
     let first = pulls.iter().filter(|it| it.wait == Wait::Creating && is_pulling(&it.image));
     let being_pulled = first.map(|it| it.image.clone()).collect();
     // A container that is to start again keeps its old state while kubelet pulls.
@@ -152,25 +165,14 @@ pub fn troubled(pod: &Pod, mut events: Vec<Event>, now: Timestamp) -> TroubledPo
     }
 }
 
-/// None if kubelet has said nothing of the image. `events` has the newest first.
-fn last_said_pulling(image: &str, events: &[Event]) -> Option<bool> {
-    let name = format!("\"{image}\"");
-    events.iter().find_map(|event| match event.reason.as_deref()? {
-        reason @ ("Pulling" | "Pulled") => {
-            event.message.as_ref()?.contains(&name).then_some(reason == "Pulling")
-        }
-        _ => None,
-    })
-}
-
-fn may_be_pulling(image: &str, events: &[Event], age: SignedDuration) -> bool {
+fn may_be_pulling(pod: &Pod, image: &str, events: &[Event], age: SignedDuration) -> bool {
     const NO_OBSTACLE: [&str; 2] = [status::AGENTS_REASON, "FailedToRetrieveImagePullSecret"];
     let is_obstacle = |event: &Event| {
         event.type_.as_deref() == Some("Warning")
             && event.reason.as_deref().is_some_and(|reason| !NO_OBSTACLE.contains(&reason))
     };
     let is_pulling_another = |event: &Event| event.reason.as_deref() == Some("Pulling");
-    last_said_pulling(image, events).unwrap_or_else(|| {
+    pull_events::is_pulling(pod, image, events).unwrap_or_else(|| {
         age >= LONG_WAIT && !events.iter().any(|it| is_obstacle(it) || is_pulling_another(it))
     })
 }

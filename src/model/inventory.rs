@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Digest, PodImage};
+use super::{Digest, PodImage, Quoted};
 
 /// A workload's template, or those of its pods that are alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub struct Workload {
     /// The nodes that it is on now.
     pub nodes: BTreeSet<String>,
     pub running: BTreeSet<Running>,
+    /// Why it is not known what admission would make of this template's image names.
+    pub names_in_doubt: Option<Quoted>,
 }
 
 /// The digest that a container runs.

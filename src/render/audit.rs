@@ -60,9 +60,7 @@ fn headline(report: &AuditReport) -> String {
         (0, Verdict::Pass) if report.images.is_empty() => {
             "No image is pulled here, or is due to be".into()
         }
-        (0, Verdict::Pass) if count(AuditedImage::is_spared) > 0 => {
-            format!("Of {all} none fails, but to spare a pull quota some were only resolved")
-        }
+
         (0, Verdict::Pass) => format!("A fresh node could pull all of {all}"),
         (0, _) => format!("Of {all} none fails, but not all could be checked"),
         (failed, _) => format!("A fresh node could not pull {failed} of {all}"),
@@ -95,6 +93,10 @@ fn render_block(
     layout::field(effect, BOLD, &names(|it| it.wanted_by.iter().cloned().collect()), MARGIN, out)?;
     if verdict != Verdict::Pass {
         layout::field("nodes", BOLD, &names(|it| it.nodes.iter().cloned().collect()), MARGIN, out)?;
+        let secrets = names(|image| image.refused_secrets.iter().cloned().collect());
+        if !secrets.is_empty() {
+            layout::field("refused", BOLD, &secrets, MARGIN, out)?;
+        }
     }
     layout::finding(label, style, block[0].1, out)
 }

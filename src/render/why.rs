@@ -23,6 +23,14 @@ pub fn render(
     verbose: bool,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    if let Some(why) = &report.namespace_unseen {
+        let (mark, style) = layout::mark(report.verdict());
+        writeln!(
+            out,
+            "{style}{mark}{style:#} {BOLD}{subject} has no pods, or does not exist.{BOLD:#}"
+        )?;
+        return layout::field("why", style, why, MARGIN, out);
+    }
     let blocks = report.blocks();
     if blocks.is_empty() {
         let state = match (report.pods_checked, report.other_pods.len()) {
@@ -90,7 +98,7 @@ fn render_block(block: &Block<'_>, verbose: bool, out: &mut dyn Write) -> io::Re
         out,
     )?;
 
-    // One cause may have several subjects, such as two secrets that are both refused.
+    // One problem may read differently for each workload, as with two tags that are missing.
     let summaries =
         block.iter().filter_map(|(pod, it)| Some((&pod.workload, &it.reason()?.summary)));
     let others = group_by(summaries.filter(|it| *it.0 != block[0].0.workload), |it| it.0);

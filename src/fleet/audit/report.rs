@@ -16,8 +16,8 @@ use crate::{
     diagnose::{self, forecast},
     fleet::problem::{Problem, group_by},
     model::{
-        Cause, Digest, Finding, ImageResult, Quoted, Redactor, Reference, Report, SCHEMA_VERSION,
-        Verdict, inventory::Running, text,
+        Cause, Digest, Finding, ImageResult, PodImage, PodSecret, PodSecrets, Quoted, Redactor,
+        Reference, Report, SCHEMA_VERSION, SecretState, Verdict, inventory::Running, text,
     },
 };
 
@@ -46,6 +46,8 @@ pub struct AuditedImage {
     pub digest: Option<Digest>,
     /// The probed nodes that gave this verdict.
     pub nodes: BTreeSet<String>,
+    /// The workloads' secrets whose logins were refused, each as `NAMESPACE/NAME`.
+    pub refused_secrets: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,10 +63,6 @@ pub struct NotChecked {
 type Answers = BTreeMap<String, Result<Report, Quoted>>;
 
 impl AuditedImage {
-    pub fn is_spared(&self) -> bool {
-        is_spared(&self.warnings)
-    }
-
     pub fn reason(&self) -> Option<&Finding> {
         self.failure.as_ref().or(self.warnings.first().filter(|_| self.verdict != Verdict::Pass))
     }
@@ -76,7 +74,12 @@ impl AuditReport {
             let workload = &plan.workloads[at].0;
             text::printable(&format!("{}/{}", workload.namespace, workload.name), 600)
         };
-        let of_need = |need: &Need| merge(results(plan, need, answers), &name(need.workload));
+        let of_need = |need: &Need| {
+            let (workload, secrets) = &plan.workloads[need.workload];
+            let mut image = merge(results(plan, need, answers), &name(need.workload))?;
+            image.refused_secrets = refused_secrets(&image, secrets, &need.image);
+            Some(if workload.names_in_doubt.is_some() { withhold_failure(image) } else { image })
+        };
         let unpulled = plan.needs.iter().filter(|need| need.probes.is_empty());
         let mut preloaded: BTreeSet<_> = unpulled.map(|need| shown(&need.image.image)).collect();
         let sandboxes = plan.kinds.iter().filter(|_| plan.has_sandbox).filter_map(|kind| {
@@ -104,6 +107,12 @@ impl AuditReport {
             let placement = plan.workloads[at].0.placement.as_ref();
             let is_due = placement.is_some_and(|it| !it.is_per_node && is_for_linux(it));
             leave_out(name(at), "no Linux node that is ready can run it", is_due);
+        }
+        for (at, (workload, _)) in plan.workloads.iter().enumerate() {
+            if let Some(why) = &workload.names_in_doubt {
+                let reason = format!("admission may give its pods other images, and {why}");
+                leave_out(name(at), &reason, true);
+            }
         }
         for image in preloaded {
             leave_out(image, "it is not pulled, so each new node must have it loaded", false);
@@ -162,16 +171,34 @@ fn results<'a>(plan: &'a Plan, need: &Need, answers: &Answers) -> Vec<(&'a Strin
     need.probes.iter().map(result).collect()
 }
 
-/// Only its name was resolved.
-fn is_spared(warnings: &[Finding]) -> bool {
-    warnings.iter().any(|warning| warning.cause == Cause::QuotaSpared)
+/// Kubelet tries each login, so a refusal is of them all. The finding names only one, and copies of
+/// a secret in several namespaces share a probe.
+fn refused_secrets(
+    audited: &AuditedImage,
+    secrets: &PodSecrets,
+    image: &PodImage,
+) -> BTreeSet<String> {
+    let is_refused =
+        audited.failure.as_ref().is_some_and(|failure| failure.cause == Cause::BadCredentials);
+    let Some(reference) = image.image.parse().ok().filter(|_| is_refused) else {
+        return BTreeSet::new();
+    };
+    let has_login = |secret: &&PodSecret| matches!(&secret.state, SecretState::Usable(keyring) if !keyring.lookup(&reference).is_empty());
+    secrets.0.iter().filter(has_login).map(ToString::to_string).collect()
+}
+
+/// A name that no pod may ever get proves no failure.
+fn withhold_failure(mut image: AuditedImage) -> AuditedImage {
+    if let Some(failure) = image.failure.take() {
+        image.warnings.insert(0, forecast::name_in_doubt(failure));
+        image.verdict = Verdict::Incomplete;
+    }
+    image
 }
 
 /// The worst of one workload's results, with the warnings of all.
 fn merge(results: Vec<(&String, ImageResult)>, wanted_by: &str) -> Option<AuditedImage> {
-    let pulls_somewhere = results
-        .iter()
-        .any(|(_, result)| result.verdict == Verdict::Pass && !is_spared(&result.warnings));
+    let pulls_somewhere = results.iter().any(|(_, result)| result.verdict == Verdict::Pass);
     let lacks_platform =
         |it: &ImageResult| it.failure.as_ref().is_some_and(|it| it.cause == Cause::NoPlatform);
     let as_image = |(node, result): (&String, ImageResult)| {
@@ -180,7 +207,16 @@ fn merge(results: Vec<(&String, ImageResult)>, wanted_by: &str) -> Option<Audite
         result.warnings.retain(|warning| !OF_THIS_NODE.contains(&warning.cause));
         let ImageResult { image, verdict, failure, warnings, digest, .. } = result;
         let (wanted_by, nodes) = ([wanted_by.to_owned()].into(), [node.clone()].into());
-        AuditedImage { image, wanted_by, verdict, failure, warnings, digest, nodes }
+        AuditedImage {
+            image,
+            wanted_by,
+            verdict,
+            failure,
+            warnings,
+            digest,
+            nodes,
+            refused_secrets: BTreeSet::new(),
+        }
     };
     let mut images: Vec<_> = results.into_iter().map(as_image).collect();
     images.sort_by_key(|image| Reverse(image.verdict));
@@ -195,6 +231,7 @@ fn join(images: &[&AuditedImage]) -> AuditedImage {
     AuditedImage {
         wanted_by: images.iter().flat_map(|it| it.wanted_by.clone()).collect(),
         nodes: images.iter().flat_map(|it| it.nodes.clone()).collect(),
+        refused_secrets: images.iter().flat_map(|image| image.refused_secrets.clone()).collect(),
         warnings: warnings.into_iter().map(|alike| alike[0].clone()).collect(),
         ..images[0].clone()
     }

@@ -173,3 +173,45 @@ fn a_preloaded_image_and_a_lone_dead_node_keep_no_audit_from_passing() {
         (Verdict::Pass, "localhost/agent:1")
     );
 }
+
+#[test]
+fn name_servers_split_a_pool_and_a_cache_on_each_node_does_not() {
+    let nodes = ["a", "bb", "ccc"].map(|name| node(name, "amd64"));
+    let surveyed =
+        [("a", "10.0.0.1"), ("bb", "10.0.0.2"), ("ccc", "10.9.9.9")].map(|(node, server)| {
+            let name_server_addresses =
+                serde_json::from_value(serde_json::json!([server])).unwrap();
+            (node.to_owned(), Some(NodeFacts { name_server_addresses, ..NodeFacts::default() }))
+        });
+    let pools = Pools::new(nodes.into(), &BTreeSet::new());
+    let plan =
+        Plan::new(vec![workload("shop", "a.test/app", None)], pools, &surveyed.into(), false);
+    assert!(plan.kinds.iter().map(|kind| (&*kind.node, kind.nodes)).eq([("a", 2), ("ccc", 1)]));
+}
+
+/// The audit of workloads that share one probe, which ends with `cause`.
+fn audited(workloads: Vec<(Workload, Vec<FetchedSecret>)>, cause: Option<Cause>) -> AuditReport {
+    let plan = plan(workloads, vec![node("x86", "amd64")]);
+    let answer = Report::new(Node::default(), vec![samples::result(cause.map(samples::finding))]);
+    AuditReport::new(&plan, &[("x86".into(), Ok(answer))].into(), Vec::new())
+}
+
+#[test]
+fn each_copy_of_a_refused_secret_is_named() {
+    let copies = || ["one", "two"].map(|namespace| workload(namespace, "a.test/app", Some("same")));
+    let refused = |cause| audited(copies().into(), Some(cause)).images.remove(0).refused_secrets;
+    assert!(refused(Cause::BadCredentials).iter().eq(["one/login", "two/login"]));
+    assert!(refused(Cause::ManifestNotFound).is_empty());
+}
+
+#[test]
+fn a_name_that_admission_may_replace_neither_passes_nor_fails() {
+    for cause in [None, Some(Cause::ManifestNotFound)] {
+        let (mut template, secrets) = workload("shop", "a.test/app", None);
+        template.names_in_doubt = Some(crate::model::Quoted::of("over the quota"));
+        let report = audited(vec![(template, secrets)], cause);
+        assert_eq!(report.verdict(), Verdict::Incomplete);
+        assert_eq!(report.images[0].reason().map(|reason| reason.cause), cause);
+        assert!(report.not_checked[0].reason.ends_with("over the quota"));
+    }
+}

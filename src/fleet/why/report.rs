@@ -26,6 +26,9 @@ pub struct WhyReport {
     pub pods: Vec<PodAnswer>,
     /// Those that are held up by something else.
     pub other_pods: Vec<OtherPod>,
+    /// No pod was found, and this is why it is not known whether the namespace exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_unseen: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -80,12 +83,19 @@ impl WhyReport {
                 pods.push(PodAnswer { name, node, workload, seen_from_node, results });
             }
         }
-        Self { schema_version: SCHEMA_VERSION, pods_checked, pods, other_pods }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            pods_checked,
+            pods,
+            other_pods,
+            namespace_unseen: None,
+        }
     }
 
     pub fn verdict(&self) -> Verdict {
         let results = self.pods.iter().flat_map(|pod| &pod.results);
-        results.map(|result| result.verdict).max().unwrap_or(Verdict::Pass)
+        let doubt = self.namespace_unseen.as_ref().map(|_| Verdict::Incomplete);
+        results.map(|result| result.verdict).chain(doubt).max().unwrap_or(Verdict::Pass)
     }
 
     /// Failures first, and of those the one that stops the most pods.

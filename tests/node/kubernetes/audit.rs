@@ -17,12 +17,12 @@ use crate::{
     support::{ImageSpec, Node, Response, Run, Site, items, write},
 };
 
-fn audit(node: &Node, args: &[&str]) -> Run {
+pub fn audit(node: &Node, args: &[&str]) -> Run {
     run_as(node, &as_user(&binary(), &admins_kubeconfig()), &[&["audit"], args].concat())
 }
 
 /// The verdict, and then the causes, of the image that `workload` wants.
-fn outline(run: &Run, workload: &str) -> String {
+pub fn outline(run: &Run, workload: &str) -> String {
     let report = run.report();
     let mut images = items(&report["images"]).iter();
     let image = images.find(|it| items(&it["wanted_by"]).contains(&json!(workload)));
@@ -33,7 +33,7 @@ fn outline(run: &Run, workload: &str) -> String {
 }
 
 /// It runs busybox, which the node has in its sandbox image.
-fn runnable() -> ImageSpec {
+pub fn runnable() -> ImageSpec {
     let layer = fs::read(format!("{}/busybox/layer.tar", std::env::var("CLUSTER").unwrap()));
     ImageSpec {
         edit_config: |config| config["config"] = json!({"Cmd": ["/bin/sleep", "inf"]}),
@@ -41,7 +41,7 @@ fn runnable() -> ImageSpec {
     }
 }
 
-fn on_node1(spec: &mut Value) {
+pub fn on_node1(spec: &mut Value) {
     spec["nodeSelector"] = json!({"kubernetes.io/hostname": "node1"});
 }
 
@@ -114,8 +114,9 @@ fn what_is_only_due_to_run_is_probed_with_its_accounts_secrets() {
         run.assert(1, &["due/expired"]);
         assert_eq!(outline(&run, "due/deployment/idle"), "pass");
         assert!(outline(&run, "due/cronjob/yearly").starts_with("fail auth.bad_credentials"));
+        kubectl(&["label", "deployment/idle", "-n=due", "app=idle"]);
         // The nodes have their sandbox images from no registry.
-        audit(node, &["-A", "-l=app=none"]).assert(0, &["left out", BUSYBOX, "localhost/pause"]);
+        audit(node, &["-A", "-l=app=idle"]).assert(0, &["left out", BUSYBOX, "localhost/pause"]);
         kubectl(&["delete", "deployments,cronjobs", "--all", "-n=due"]);
     });
 }

@@ -1,11 +1,14 @@
 //! The image and the manifest, on the two nodes of `tests/boot/kubernetes`. `make test-kubernetes`
 //! builds and boots them. The tests run on node1, and node2's files are under [`NODE2`].
 
+mod admission;
 mod audit;
 mod benchmark;
+mod chart;
 mod compare;
 mod daemonset;
 mod events;
+mod false_answers;
 mod hung;
 mod incidents;
 mod logins;

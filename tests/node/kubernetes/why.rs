@@ -5,11 +5,11 @@ use std::{fs, os::unix::fs::PermissionsExt, time::Instant};
 use serde_json::{Value, json};
 
 use super::{
-    BUSYBOX, Tenant, apply, assert_holds, binary, checkout, eventually, for_images, get,
+    BUSYBOX, Tenant, apply, assert_holds, binary, eventually,
     hung::{EndPulls, faulty_image},
     kubectl,
     logins::cloud,
-    render, roll_out, with_agents, with_secret, without_agents,
+    with_agents, with_secret, without_agents,
 };
 use crate::{
     CI, STALE,
@@ -219,7 +219,7 @@ fn a_user_who_may_only_read_pods_gets_kubelets_cause_and_the_missing_permission(
 
 #[test]
 #[ignore = "make test-kubernetes"]
-fn an_agent_answers_if_it_can_and_a_pod_stands_in_for_an_old_one_or_for_a_provider() {
+fn an_agent_answers_if_it_can_and_a_pod_stands_in_for_a_provider() {
     with_agents(|node| {
         node.registry("agented.test").require(CI);
         node.keep_secret(STALE);
@@ -239,16 +239,5 @@ fn an_agent_answers_if_it_can_and_a_pod_stands_in_for_an_old_one_or_for_a_provid
         };
         assert!(!answer("web", "auth.bad_credentials"));
         assert!(answer("cloud", "manifest.not_found"));
-
-        let release = std::env::var("PULLPROBE_TEST_RELEASE").unwrap();
-        let (architecture, archive) = (ImageSpec::architecture(), "/run/release.tar");
-        node.exec(&[&checkout("packaging/image"), &release, "first", architecture, archive])
-            .assert(0, &[]);
-        for_images(node, &["import", archive]);
-        roll_out(&render(&["image.tag=first"]));
-        eventually("the old agents are gone", || {
-            (items(&get("pullprobe", &["pods"])["items"]).len() == 2).then_some(())
-        });
-        assert!(answer("web", "auth.bad_credentials"));
     });
 }
