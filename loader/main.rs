@@ -3,7 +3,8 @@
 //! It is small enough for a `ConfigMap`, and needs no library. `build.rs` builds it into the probe.
 //!
 //! - With no argument it is the container's main process. That ends soon after the probe does, or
-//!   when no probe has come for a while.
+//!   when no probe has come for a while. Its end kills the probe, so when the pod is deleted it
+//!   tells the probe to stop, and waits while that cleans up.
 //! - `loader FILE... -- PROGRAM ARG...` stores each file from standard input, where it follows its
 //!   length in eight little-endian bytes, and then becomes the program, with no environment.
 
@@ -15,7 +16,7 @@ use core::{
     mem::MaybeUninit,
 };
 
-/// The probe holds this pipe open, and the main process waits for it to close.
+/// The probe writes its pid to this pipe and holds it open, and the main process waits for it to close.
 const PIPE: *const u8 = c"running".as_ptr().cast();
 const SECONDS_FOR_A_PROBE: usize = 60;
 /// For the probe's answer to reach the client.
@@ -26,18 +27,34 @@ const O_WRONLY: usize = 0o1;
 const O_RDWR: usize = 0o2;
 const O_CREAT_EXCL: usize = 0o300;
 const S_IFIFO: usize = 0o10_000;
+const SIG_BLOCK: usize = 0;
+const SIGTERM: usize = 15;
+const POLLIN: u16 = 1;
+
+/// The kernel's `struct pollfd`.
+#[repr(C)]
+struct PollFd {
+    file: u32,
+    wanted: u16,
+    happened: u16,
+}
 
 #[cfg(target_arch = "x86_64")]
 mod call {
     pub const READ: usize = 0;
     pub const WRITE: usize = 1;
     pub const CLOSE: usize = 3;
+    pub const SIGPROCMASK: usize = 14;
     pub const NANOSLEEP: usize = 35;
     pub const SETITIMER: usize = 38;
+    pub const GETPID: usize = 39;
     pub const EXECVE: usize = 59;
+    pub const KILL: usize = 62;
     pub const EXIT_GROUP: usize = 231;
     pub const OPENAT: usize = 257;
     pub const MKNODAT: usize = 259;
+    pub const PPOLL: usize = 271;
+    pub const SIGNALFD: usize = 289;
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -47,9 +64,14 @@ mod call {
     pub const CLOSE: usize = 57;
     pub const READ: usize = 63;
     pub const WRITE: usize = 64;
+    pub const PPOLL: usize = 73;
+    pub const SIGNALFD: usize = 74;
     pub const EXIT_GROUP: usize = 94;
     pub const NANOSLEEP: usize = 101;
     pub const SETITIMER: usize = 103;
+    pub const KILL: usize = 129;
+    pub const SIGPROCMASK: usize = 135;
+    pub const GETPID: usize = 172;
     pub const EXECVE: usize = 221;
 }
 
@@ -101,7 +123,23 @@ fn wait() -> Option<()> {
         let pipe = system(call::OPENAT, [AT_FDCWD, PIPE as usize, 0, 0])?;
         timer[2] = 0;
         system(call::SETITIMER, [0, (&raw const timer) as usize, 0, 0])?;
-        system(call::READ, [pipe, (&raw mut timer) as usize, 1, 0])?;
+        let mut probe = 0_usize;
+        transfer(call::READ, pipe, (&raw mut probe).cast(), size_of::<usize>())?;
+
+        // Every signal, because the borrowed image's STOPSIGNAL says which one kubelet sends.
+        let all = u64::MAX;
+        let all = (&raw const all) as usize;
+        system(call::SIGPROCMASK, [SIG_BLOCK, all, 0, size_of::<u64>()])?;
+        let signals = system(call::SIGNALFD, [usize::MAX, all, size_of::<u64>(), 0])?;
+        let mut files = [
+            PollFd { file: pipe.try_into().ok()?, wanted: POLLIN, happened: 0 },
+            PollFd { file: signals.try_into().ok()?, wanted: POLLIN, happened: 0 },
+        ];
+        system(call::PPOLL, [(&raw mut files) as usize, files.len(), 0, 0])?;
+        if files[0].happened == 0 {
+            system(call::KILL, [probe, SIGTERM, 0, 0]);
+            system(call::READ, [pipe, (&raw mut timer) as usize, 1, 0])?;
+        }
         let time = [SECONDS_AFTER_IT, 0];
         system(call::NANOSLEEP, [(&raw const time) as usize, 0, 0, 0]).map(drop)
     }
@@ -110,7 +148,9 @@ fn wait() -> Option<()> {
 /// Returns only if it fails.
 unsafe fn load(mut arguments: *const *const u8) -> Option<()> {
     unsafe {
-        system(call::OPENAT, [AT_FDCWD, PIPE as usize, O_RDWR, 0])?;
+        let pipe = system(call::OPENAT, [AT_FDCWD, PIPE as usize, O_RDWR, 0])?;
+        let mut pid = system(call::GETPID, [0; 4])?;
+        transfer(call::WRITE, pipe, (&raw mut pid).cast(), size_of::<usize>())?;
         while *(*arguments).as_ref()? != b'-' {
             let flags = O_WRONLY | O_CREAT_EXCL;
             let file = system(call::OPENAT, [AT_FDCWD, *arguments as usize, flags, 0o700])?;

@@ -49,6 +49,8 @@ pub enum NoPod {
 pub enum BadProbe {
     #[error(transparent)]
     Unreadable(#[from] io::Error),
+    #[error("it is over the limit of {}, and no probe is that large", text::bytes(*.0))]
+    TooLarge(u64),
     #[error("it is no Linux program for amd64 or arm64")]
     NotAProgram,
     #[error("it is dynamically linked; make static builds one that can be sent")]

@@ -9,6 +9,7 @@ mod objects;
 mod owner;
 pub mod payload;
 mod plan;
+mod remove;
 mod rights;
 mod run;
 mod sweep;

@@ -16,6 +16,8 @@ pub const SHADOWED: [&str; 10] =
 pub const WORK_DIRECTORY: &str = "shadows";
 /// What the DaemonSet's pod may use, beside the probe's own file.
 const MEMORY: u64 = 256 << 20;
+/// For a probe whose pod is deleted to clean up. The pod ends as soon as it has.
+const GRACE_SECONDS: u32 = 30;
 
 /// All that differs between one pod and the next.
 pub struct Objects<'a> {
@@ -71,7 +73,7 @@ impl Objects<'_> {
                 "tolerations": [{"operator": "Exists"}],
                 "restartPolicy": "Never",
                 "activeDeadlineSeconds": self.life.as_secs(),
-                "terminationGracePeriodSeconds": 0,
+                "terminationGracePeriodSeconds": GRACE_SECONDS,
                 "automountServiceAccountToken": false,
                 "enableServiceLinks": false,
                 "containers": [self.container()],

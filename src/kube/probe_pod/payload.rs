@@ -1,14 +1,16 @@
 //! The probe that is sent to a node, which must fit that node's architecture.
 
 use std::{
-    env, fs,
+    env,
+    fs::{self, File},
+    io::Read,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use elf::{
     ElfBytes,
-    abi::{EM_AARCH64, EM_X86_64, PT_INTERP},
+    abi::{ELFMAGIC, EM_AARCH64, EM_X86_64, PT_INTERP},
     endian::LittleEndian,
 };
 
@@ -18,6 +20,8 @@ pub use super::error::BadProbe;
 const MARK: &[u8] = include_bytes!("../../../loader/mark");
 const PROBE: &str = "pullprobe";
 const LINKER: &str = "ld.so";
+/// Many times a release, with room for a debug build.
+const MAX_PROBE_BYTES: u64 = 256 << 20;
 
 pub struct Payload {
     /// As Kubernetes names it.
@@ -31,7 +35,7 @@ pub struct Payload {
 impl Payload {
     /// A static probe.
     pub fn read(path: &Path) -> Result<Self, BadProbe> {
-        let payload = Self::parse(fs::read(path)?)?;
+        let payload = Self::parse(read_program(File::open(path)?)?)?;
         if payload.is_dynamic { Err(BadProbe::Dynamic) } else { Ok(payload) }
     }
 
@@ -85,6 +89,17 @@ impl Payload {
     }
 }
 
+fn read_program(file: impl Read) -> Result<Vec<u8>, BadProbe> {
+    let mut file = file.take(MAX_PROBE_BYTES + 1);
+    let mut program = Vec::new();
+    (&mut file).take(ELFMAGIC.len() as u64).read_to_end(&mut program)?;
+    if program != ELFMAGIC {
+        return Err(BadProbe::NotAProgram);
+    }
+    file.read_to_end(&mut program)?;
+    if file.limit() == 0 { Err(BadProbe::TooLarge(MAX_PROBE_BYTES)) } else { Ok(program) }
+}
+
 /// Past any link, such as the one that krew makes.
 fn own_path() -> std::io::Result<PathBuf> {
     env::current_exe()?.canonicalize()
@@ -123,6 +138,13 @@ mod tests {
         let expected =
             [("libc.so.6", "/my lib/libc-2.31.so"), (LINKER, "/lib64/ld-linux-x86-64.so.2")];
         assert!(libraries(listed).eq(expected));
+    }
+
+    #[test]
+    fn a_file_without_an_end_is_refused() {
+        assert!(matches!(Payload::read("/dev/zero".as_ref()), Err(BadProbe::NotAProgram)));
+        let endless = ELFMAGIC.chain(std::io::repeat(0));
+        assert!(matches!(read_program(endless), Err(BadProbe::TooLarge(_))));
     }
 
     #[test]

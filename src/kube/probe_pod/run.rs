@@ -12,7 +12,7 @@ use super::{
     error::NoPod,
     objects::Objects,
     plan::{Plan, START_LIMIT, create},
-    sweep::remove,
+    remove::{Probe, remove},
 };
 use crate::{
     kube::{
@@ -43,7 +43,13 @@ impl Plan {
             }
             let objects = self.objects(image);
             answer = Box::pin(self.run_in(&objects, client, request, deadline, stop)).await;
-            remove(client, &self.namespace, &objects.name).await;
+            let probe = match answer {
+                Err(NoPod::Exec(
+                    ExecError::Timeout(_) | ExecError::Stream(_) | ExecError::Stopped,
+                )) => Probe::MayRun,
+                _ => Probe::HasEnded,
+            };
+            remove(client, &self.namespace, &objects.name, probe).await;
             if !matches!(answer, Err(NoPod::DidNotStart(_))) {
                 break;
             }

@@ -1,40 +1,23 @@
-//! Removing our own objects, and those that a killed client has left.
+//! Removing the objects that a killed client has left.
 
 use std::collections::BTreeSet;
 
+use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, ObjectMeta},
+    Client, ResourceExt,
+    api::{ListParams, ObjectMeta},
 };
 
-use super::owner;
-use crate::kube::{ApiError, client::with_timeout, list};
+use super::{
+    owner,
+    remove::{Probe, apis, remove},
+};
+use crate::kube::list;
 
 /// A client makes its pod at once after its ConfigMap.
 const WITHOUT_A_POD: SignedDuration = SignedDuration::from_mins(2);
-const TRIES: usize = 3;
-
-pub(super) async fn remove(client: &Client, namespace: &str, name: &str) {
-    let (pods, config_maps) = apis(client, namespace);
-    // The API server then forgets the pod at once, and kubelet stops it in its own time.
-    let now = DeleteParams::default().grace_period(0);
-    let is_gone =
-        |deleted: Result<(), ApiError>| matches!(deleted, Ok(()) | Err(ApiError::NotFound(_)));
-    for _ in 0..TRIES {
-        let pod = with_timeout(pods.delete(name, &now)).await.map(drop);
-        let config_map = with_timeout(config_maps.delete(name, &now)).await.map(drop);
-        if is_gone(pod) && is_gone(config_map) {
-            return;
-        }
-    }
-    tracing::warn!("cannot remove the pod and ConfigMap {namespace}/{name}; the next run will");
-}
-
-fn apis(client: &Client, namespace: &str) -> (Api<Pod>, Api<ConfigMap>) {
-    (Api::namespaced(client.clone(), namespace), Api::namespaced(client.clone(), namespace))
-}
 
 /// It leaves alone what another run may be using, and does nothing where it may not list.
 pub async fn sweep(client: &Client, namespace: &str) {
@@ -64,7 +47,5 @@ pub async fn sweep(client: &Client, namespace: &str) {
     let orphans = config_maps.iter().filter(is_orphan).filter_map(|it| it.name.clone());
     let left: BTreeSet<_> =
         pods.iter().filter(has_ended).map(ResourceExt::name_any).chain(orphans).collect();
-    for name in left {
-        remove(client, namespace, &name).await;
-    }
+    join_all(left.iter().map(|name| remove(client, namespace, name, Probe::HasEnded))).await;
 }

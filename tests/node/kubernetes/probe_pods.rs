@@ -13,13 +13,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::{
-    NODE2, Tenant, assert_holds, binary, checkout, eventually, get, kubectl,
+    NODE2, Tenant, assert_holds, binary, checkout, clear_leaked_mounts, eventually, get, kubectl,
     why::{admins_kubeconfig, as_user, assert_nothing_is_left, objects, run_as, why},
     with_secret, without_agents,
 };
 use crate::{
     STALE,
-    support::{ImageSpec, Node, Response, items, sh, wait_until, write},
+    support::{Cut, ImageSpec, Node, Response, items, sh, wait_until, write},
 };
 
 #[test]
@@ -176,5 +176,57 @@ fn a_killed_clients_pod_ends_by_itself_and_the_next_run_sweeps_it() {
         eventually("the pod has ended", || (phases() == ["Succeeded"]).then_some(()));
         why(node, &["-n=default"]).assert(0, &[]);
         assert_nothing_is_left();
+    });
+}
+
+#[test]
+#[ignore = "make test-kubernetes"]
+fn a_pod_that_is_deleted_in_mid_probe_leaves_nothing_in_containerd() {
+    without_agents(|node| {
+        let registry = node.registry("deleted.test");
+        let layer = registry.push("app:1").layers.remove(2);
+        registry.alter(move |request, response| {
+            if request.is("GET", &layer) { response.cut(65_536, Cut::Hang) } else { response }
+        });
+        let has_scratch = || sh(&["ctr", "namespaces", "list", "--quiet"]).contains("pullprobe-");
+        let has_two_layers = || {
+            let all = sh(&["ctr", "namespaces", "list", "--quiet"]);
+            let mut ours = all.lines().filter(|name| name.starts_with("pullprobe-"));
+            ours.any(|name| {
+                node.exec(&["ctr", "-n", name, "snapshots", "list"])
+                    .stdout
+                    .matches("-layer-")
+                    .count()
+                    > 2
+            })
+        };
+        let mut command = Command::new(binary());
+        command.args(["cluster", "-l=kubernetes.io/hostname=node1", "--start-pods"]);
+        command.args(["--depth=full", "--yes", "deleted.test/app:1"]).stdin(Stdio::null());
+        let client = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        eventually("two layers are unpacked", || has_two_layers().then_some(()));
+
+        let ours = "--selector=app.kubernetes.io/name=pullprobe-short-lived";
+        kubectl(&["delete", "pods", "-A", ours]);
+        node.finish(client).assert(3, &["runtime.interrupted"]);
+        assert!(!has_scratch());
+        assert_nothing_is_left();
+    });
+}
+
+#[test]
+#[ignore = "make test-kubernetes"]
+fn beside_a_scanner_it_names_the_scanner_and_leaks_no_mount() {
+    without_agents(|node| {
+        node.registry("watched.test").push("app:1");
+        node.while_scanning("on-access-scan", |node, _| {
+            let user = as_user(&binary(), &admins_kubeconfig());
+            let cluster = ["cluster", "-l=kubernetes.io/hostname=node1", "--start-pods", "--yes"];
+            for depth in ["--depth=sample", "--depth=full"] {
+                run_as(node, &user, &[&cluster[..], &[depth, "watched.test/app:1"]].concat())
+                    .assert(1, &["unmount.busy", "on-access-scan"]);
+            }
+        });
+        assert_eq!(clear_leaked_mounts(node), [""; 0]);
     });
 }
