@@ -29,3 +29,15 @@ pub fn stop_on_signal() -> CancellationToken {
     });
     stop
 }
+
+/// Makes Ctrl-Z do nothing. containerd would go on unpacking while no one watches the disk.
+#[cfg(feature = "node")]
+pub fn refuse_to_suspend() {
+    let kind = SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw());
+    let Ok(mut requests) = signal(kind) else { return };
+    tokio::spawn(async move {
+        while requests.recv().await.is_some() {
+            tracing::warn!("the probe must watch the disk, so it cannot pause; Ctrl-C stops it");
+        }
+    });
+}

@@ -52,6 +52,19 @@ fn an_interrupted_run_leaves_the_store_as_found() {
 }
 
 #[test]
+fn ctrl_z_does_not_leave_the_disk_unwatched() {
+    sealed(|node| {
+        registry_with_a_hanging_layer(node);
+        let probe = probe_in_mid_download(node);
+        kill_process(Pid::from_child(&probe), Signal::TSTP).unwrap();
+        node.run(&[OTHER]).assert(0, &[]);
+        kill_process(Pid::from_child(&probe), Signal::INT).unwrap();
+        let run = node.finish(probe);
+        assert!(run.assert(3, &[]).stderr.contains("cannot pause"), "{}", run.stderr);
+    });
+}
+
+#[test]
 fn the_next_run_sweeps_what_a_killed_one_left() {
     sealed(|node| {
         registry_with_a_hanging_layer(node);

@@ -8,6 +8,8 @@ use crate::node::host::Process;
 
 pub const EXPIRE_LABEL: &str = "containerd.io/gc.expire";
 pub const OWNER_LABEL: &str = "pullprobe/owner";
+/// The kernel gives its first PID namespace this number. Every process shows in that one.
+const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
 
 /// A process, told apart from every other on this machine, past or present.
 #[derive(Debug, PartialEq, Eq)]
@@ -41,13 +43,18 @@ impl Owner {
         })
     }
 
-    /// False for an owner in another PID namespace, whose lease must expire first.
+    /// False for an owner that the observer may be unable to see, whose lease must expire first.
     fn is_surely_gone(&self, observer: &Self) -> bool {
         let has_rebooted =
             self.boot != observer.boot && !self.boot.is_empty() && !observer.boot.is_empty();
-        has_rebooted
-            || (self.pid_namespace == observer.pid_namespace
-                && Process::with_pid(self.pid).start_ticks() != Some(self.started))
+        let may_be_it = |process: Process| process.start_ticks() == Some(self.started);
+        if has_rebooted {
+            true
+        } else if self.pid_namespace == observer.pid_namespace {
+            !may_be_it(Process::with_pid(self.pid))
+        } else {
+            observer.pid_namespace == FIRST_PID_NAMESPACE && !Process::all().any(may_be_it)
+        }
     }
 }
 
@@ -76,9 +83,14 @@ mod tests {
         assert!(!own.is_surely_gone(&own));
         assert!(Owner { started: 0, ..Owner::own() }.is_surely_gone(&own));
         assert!(Owner { boot: "earlier".into(), ..Owner::own() }.is_surely_gone(&own));
-        assert!(
-            !Owner { started: 0, pid_namespace: "other".into(), ..Owner::own() }
-                .is_surely_gone(&own)
-        );
+    }
+
+    #[test]
+    fn an_owner_in_a_container_is_judged_only_by_one_who_sees_every_process() {
+        let in_namespace = |name: &str| Owner { pid_namespace: name.into(), ..Owner::own() };
+        let ended = Owner { started: u64::MAX, ..in_namespace("container") };
+        assert!(ended.is_surely_gone(&in_namespace(FIRST_PID_NAMESPACE)));
+        assert!(!ended.is_surely_gone(&in_namespace("another container")));
+        assert!(!in_namespace("container").is_surely_gone(&in_namespace(FIRST_PID_NAMESPACE)));
     }
 }
