@@ -41,6 +41,7 @@ pub fn registry(data: &[u8]) {
     from_registry::token(data);
     from_registry::manifests(data);
     from_registry::gist(data);
+    from_registry::layer(data);
     from_registry::proxy_error(&text);
     from_registry::redaction(&text);
 }

@@ -15,6 +15,14 @@ pub fn store(fault: &StoreFault, layer: Option<&ImageLayer>) -> String {
             Some(holder) => format!("held by {}", words::holder(holder)),
             None => "the mount is busy".into(),
         },
+        StoreFault::Held(held) => match held.holders.first() {
+            Some(holder) => format!("held by {}", words::holder(holder)),
+            None => "its files are held".into(),
+        },
+        StoreFault::NotMounted(_) => "not tried, because the mount could leak".into(),
+        StoreFault::Pressure(_, shortage) if shortage.threshold.is_reserve() => {
+            "stopped short of a full disk".into()
+        }
         StoreFault::Pressure(..) => "stopped short of kubelet's disk threshold".into(),
         StoreFault::NoSpace { .. } => format!("no space left for {what}"),
         StoreFault::WrongDiffId { .. } => format!("{what} has the wrong diff ID"),

@@ -1,9 +1,9 @@
-//! Disks that are full, or near one of kubelet's thresholds.
+//! Disks that are full, or near that or one of kubelet's thresholds.
 
 use super::words::free_space;
 use crate::model::{
-    Cause, Finding, Quoted,
-    observation::{DiskThreshold, Shortage, Usage},
+    Cause, Finding,
+    observation::{DiskThreshold, Footprint, NoSpaceProof, Shortage, Usage},
     profile::NodeProfile,
     text,
 };
@@ -17,10 +17,14 @@ const FREE_INODES: &str = "Free inodes there (df -i; crictl rmi --prune removes 
 pub fn no_space(
     cause: Cause,
     what: &str,
-    said: &Quoted,
+    proof: &NoSpaceProof,
     usage: Option<&Usage>,
     node: &NodeProfile,
 ) -> Finding {
+    let said = match proof {
+        NoSpaceProof::Refused(said) => said,
+        NoSpaceProof::Counted(need) => return cannot_fit(cause, what, *need, usage, node),
+    };
     let verb = if cause == Cause::UnpackNoSpace { "unpacking" } else { "storing" };
     let (lack, fix) = if usage.is_some_and(Usage::is_out_of_inodes) {
         ("inodes", FREE_INODES)
@@ -36,6 +40,32 @@ pub fn no_space(
         .fix(fix)
 }
 
+fn cannot_fit(
+    cause: Cause,
+    what: &str,
+    need: Footprint,
+    usage: Option<&Usage>,
+    node: &NodeProfile,
+) -> Finding {
+    let verb = if cause == Cause::UnpackNoSpace { "unpack" } else { "store" };
+    let (lack, least, fix) =
+        if usage.is_some_and(|usage| usage.inodes > 0 && need.inodes > usage.free_inodes) {
+            ("too few free inodes", format!("{} inodes", need.inodes), FREE_INODES)
+        } else {
+            ("too little free space", text::bytes(need.bytes), FREE_SPACE)
+        };
+    let summary = format!(
+        "The file system of {} has {lack} to {verb} {what}, so a pull fails with \"no space left on \
+         device\". The probe counted this, and did not fill the disk.",
+        node.containerd.data_dir.display()
+    );
+    Finding::new(cause, summary)
+        .with("directory", usage.map(|usage| &usage.path))
+        .with("space", usage.map(free_space))
+        .with("needs_at_least", least)
+        .fix(fix)
+}
+
 pub fn pressure(cause: Cause, Shortage { usage, threshold, needed }: &Shortage) -> Finding {
     let evicts = |least: String, is_past| {
         let opening =
@@ -45,7 +75,17 @@ pub fn pressure(cause: Cause, Shortage { usage, threshold, needed }: &Shortage) 
              pull could get pods evicted."
         )
     };
+    let fills = |least: String| {
+        format!(
+            "Going on would leave less than {least} free for the other programs on this disk, so \
+             the probe stopped. A real pull may fit, but would nearly fill the disk."
+        )
+    };
+    let lacks_inodes =
+        matches!(threshold, DiskThreshold::EvictsForInodes(_) | DiskThreshold::ReservedInodes(_));
     let summary = match *threshold {
+        DiskThreshold::ReservedBytes(least) => fills(text::bytes(least)),
+        DiskThreshold::ReservedInodes(least) => fills(format!("{least} inodes")),
         DiskThreshold::EvictsForBytes(least) => {
             evicts(text::bytes(least), usage.free_bytes <= least)
         }
@@ -63,8 +103,11 @@ pub fn pressure(cause: Cause, Shortage { usage, threshold, needed }: &Shortage) 
         .with("directory", &usage.path)
         .with("space", free_space(usage))
         .with("next_write", (*needed > 0).then(|| text::bytes(*needed)))
-        .fix(FREE_SPACE)
-        .fix("--depth manifest checks the way to the registry without writing anything.")
+        .fix(if lacks_inodes { FREE_INODES } else { FREE_SPACE })
+        .fix(
+            "On the node, pullprobe IMAGE --depth manifest checks the way to the registry without \
+             writing anything.",
+        )
 }
 
 pub fn will_not_fit(bytes: u64, usage: &Usage) -> Finding {

@@ -6,23 +6,17 @@ use super::{
 };
 use crate::model::{
     Cause, Finding, Quoted,
-    observation::{BusyMount, Hold, Holder},
+    observation::{BusyMount, HeldFiles, Hold, Holder},
     profile::NodeProfile,
     text,
 };
 
+const TEST_ON_NODE: &str = "To test with a real mount, run pullprobe as root on the node itself, \
+                            or set detachMounts=true in the Helm chart.";
+
 /// `what` is the layer that was unpacked.
 pub fn busy(busy: &BusyMount, what: &str, leaked: &[Quoted], node: &NodeProfile) -> Finding {
-    let culprit = match (busy.holders.first(), busy.watchers.first()) {
-        (Some(holder), _) => format!("{} holds files in it", words::holder(holder)),
-        (None, Some(watcher)) => format!(
-            "no holder was caught, but {} watches containerd's root and is the likely one",
-            words::holder(watcher)
-        ),
-        (None, None) => "the process that holds it was not caught; it may be a kernel module, or \
-                         out of the probe's sight"
-            .into(),
-    };
+    let culprit = culprit(&busy.holders, &busy.watchers);
     let summary = format!(
         "containerd unpacked {what}, and cannot unmount its temporary mount (\"device or resource \
          busy\"): {culprit}. An on-access virus scanner or security agent does this."
@@ -48,6 +42,58 @@ pub fn busy(busy: &BusyMount, what: &str, leaked: &[Quoted], node: &NodeProfile)
     }
     let release = Remedy::Run(Command::DetachMount(&busy.mount));
     finding.remedy("Then release the mount that this probe left:", release, node)
+}
+
+fn culprit(holders: &[Holder], watchers: &[Holder]) -> String {
+    match (holders.first(), watchers.first()) {
+        (Some(holder), _) => format!("{} holds files in it", words::holder(holder)),
+        (None, Some(watcher)) => format!(
+            "no holder was caught, but {} watches containerd's root and is the likely one",
+            words::holder(watcher)
+        ),
+        (None, None) => "the process that holds it was not caught; it may be a kernel module, or \
+                         out of the probe's sight"
+            .into(),
+    }
+}
+
+pub fn held(held: &HeldFiles, leaked: &[Quoted], node: &NodeProfile) -> Finding {
+    let HeldFiles { directory, holders, watchers, may_miss_mounts } = held;
+    let effect = if *may_miss_mounts { "may be unable to" } else { "cannot" };
+    let summary = format!(
+        "containerd {effect} unmount a layer after unpacking it (\"device or resource busy\"). A \
+         test layer under {} was still in use after the 2.5 s that containerd waits: {}. An \
+         on-access virus scanner or security agent does this.",
+        node.containerd.tmpmounts().display(),
+        culprit(holders, watchers)
+    );
+    let likely = holders.is_empty().then(|| text::list(watchers.iter().map(words::holder)));
+    let finding = Finding::new(Cause::Busy, summary)
+        .with("holders", holders.iter().map(holding).collect::<Vec<_>>())
+        .with("watchers", likely)
+        .with("directory", directory)
+        .with("probe_mount", "none was made")
+        .with("leaked_mounts", leaked);
+    let finding = exclude_root(finding, holders.iter().chain(watchers), node);
+    if *may_miss_mounts { finding.fix(TEST_ON_NODE) } else { finding }
+}
+
+pub fn not_mounted(scanners: &[Holder], leaked: &[Quoted], node: &NodeProfile) -> Finding {
+    let root = node.containerd.data_dir.display();
+    let risk = match scanners.first() {
+        Some(scanner) => format!("{} watches {root}", words::holder(scanner)),
+        None if leaked.is_empty() => format!("A scanner may be watching {root}"),
+        None => "An unmount has failed on this node before".into(),
+    };
+    let summary = format!(
+        "{risk}, so a layer's temporary mount could stay busy. This probe lacks the rights to \
+         detach such a mount, so it made none, and cannot tell whether this image would unmount."
+    );
+    let finding = Finding::new(Cause::Scanner, summary)
+        .with("watchers", scanners.iter().map(holding).collect::<Vec<_>>())
+        .with("leaked_mounts", leaked)
+        .fix(TEST_ON_NODE);
+    exclude_root(finding, scanners.iter(), node)
 }
 
 pub fn scanners(scanners: &[Holder], node: &NodeProfile) -> Finding {

@@ -18,7 +18,8 @@ const REMADE: &str = "If a directory of containerd's is missing, a restart makes
 const PLAIN_LAYERS_ONLY: &str = "This node unpacks plain files, but not a test layer with \
     whiteouts, links and another owner. Many images have those, and their pulls fail here.";
 const MOVE_ROOT: &str = "Move containerd's root to a local file system that has extended \
-    attributes, such as ext4 or xfs. --depth full shows whether this image is affected.";
+    attributes, such as ext4 or xfs. On the node, pullprobe IMAGE --depth full shows whether \
+    this image is affected.";
 
 /// `layer` is None for the synthetic one.
 pub fn fault(
@@ -42,10 +43,12 @@ pub fn fault(
     };
     let finding = match fault {
         StoreFault::Busy(busy) => return unmount::busy(busy, &what, leaked, node),
+        StoreFault::Held(held) => return unmount::held(held, leaked, node),
+        StoreFault::NotMounted(scanners) => return unmount::not_mounted(scanners, leaked, node),
         StoreFault::Pressure(_, shortage) => return disk::pressure(cause, shortage),
         StoreFault::Damaged { digest, said } => return damaged(digest, said.as_ref(), layer, node),
-        StoreFault::NoSpace { said, usage, .. } => {
-            disk::no_space(cause, &what, said, usage.as_ref(), node)
+        StoreFault::NoSpace { proof, usage, .. } => {
+            disk::no_space(cause, &what, proof, usage.as_ref(), node)
         }
         StoreFault::WrongDiffId { expected, got } => {
             let summary = format!(
@@ -156,8 +159,8 @@ pub fn lost_snapshots(lost: &LostSnapshots, node: &NodeProfile) -> Finding {
     );
     let fix = format!(
         "Remove the images that share this one's base (crictl rmi), or drain the node, stop \
-         containerd and move all of {} aside. --runtime-pull settles whether this image is \
-         affected.",
+         containerd and move all of {} aside. On the node, pullprobe IMAGE --runtime-pull settles \
+         whether this image is affected.",
         node.containerd.data_dir.display()
     );
     Finding::new(Cause::SnapshotterFailed, summary).with("directory", &lost.directory).fix(fix)

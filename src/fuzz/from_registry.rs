@@ -10,6 +10,7 @@ use super::inert::assert_inert;
 use crate::{
     model::{Host, Platform, Redactor, observation::ProxyTrouble, profile::Anchor},
     node::{
+        containerd::store::footprint::{self, Space},
         host::parse_anchors,
         net::{
             proxy_report,
@@ -34,6 +35,11 @@ pub fn challenge(text: &str) {
     let line = format!(r#"Bearer realm="r",service="{quoted}""#);
     let challenge = Challenge::best([&*line].into_iter()).expect("a challenge");
     assert_eq!((challenge.realm.as_deref(), challenge.service), (Some("r"), value));
+}
+
+pub fn layer(data: &[u8]) {
+    let space = Space { free_bytes: 1 << 20, block_size: 4096 };
+    assert!(footprint::count(data, space).bytes <= space.free_bytes + space.block_size);
 }
 
 pub fn token(data: &[u8]) {

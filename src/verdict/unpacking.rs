@@ -8,6 +8,8 @@ use crate::model::{
 
 /// A base layer that is smaller than this may give a scanner no backlog.
 const SMALL_LAYER: u64 = 1 << 20;
+/// The size of the large synthetic layer.
+const LARGE_SYNTHETIC: u64 = 8 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unpacking {
@@ -54,6 +56,12 @@ pub fn gives_a_backlog(base_layer: Option<u64>) -> bool {
     base_layer.is_none_or(|size| size >= SMALL_LAYER)
 }
 
+/// Whether a scanner that keeps up with the large synthetic layer can be taken to keep up with a
+/// base layer of this size.
+pub fn is_covered_by_synthetic(base_layer: Option<u64>) -> bool {
+    base_layer.is_some_and(|size| size <= LARGE_SYNTHETIC)
+}
+
 #[cfg(test)]
 mod tests {
     use Unpacking::{AfterDownloading, AtContainerStart, WhileDownloading};
@@ -94,6 +102,12 @@ mod tests {
     fn older_releases_skip_a_layer_that_the_node_has() {
         let versions = [(6, 36), (6, 37), (7, 22), (7, 23)].map(|(y, z)| Version(1, y, z));
         assert_eq!(versions.map(prepares_held_layers), [false, true, false, true]);
+    }
+
+    #[test]
+    fn the_synthetic_layer_does_not_speak_for_a_larger_one() {
+        let covered = [Some(3 << 20), Some(30 << 20), None].map(is_covered_by_synthetic);
+        assert_eq!(covered, [true, false, false]);
     }
 
     #[test]

@@ -9,7 +9,8 @@ use std::{
 use crate::{
     APP, REGISTRY, TAG,
     support::{
-        Compression, ImageSpec, Layout, Node, fails, incomplete, passes, sealed, sh, tar, write,
+        Compression, ImageSpec, Layout, Node, Run, fails, incomplete, passes, sealed, sh, tar,
+        write,
     },
 };
 
@@ -29,13 +30,75 @@ fn serve(node: &Node, spec: &ImageSpec) {
     node.registry(REGISTRY).push_image(TAG, &spec.build());
 }
 
+/// Probes [`APP`], and gives the least percentages of bytes and of inodes that were free meanwhile.
+fn least_free_during_a_probe(node: &mut Node) -> (Run, u64, u64) {
+    let before = node.inventory();
+    let done = AtomicBool::new(false);
+    let probe = node.command(&[APP]).spawn().unwrap();
+    let (run, (bytes, inodes)) = thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            let mut least = (100, 100);
+            while !done.load(Ordering::Relaxed) {
+                let disk = rustix::fs::statvfs("/var/lib/containerd").unwrap();
+                least.0 = least.0.min(disk.f_bavail * 100 / disk.f_blocks);
+                least.1 = least.1.min(disk.f_ffree * 100 / disk.f_files);
+                thread::sleep(Duration::from_millis(1));
+            }
+            least
+        });
+        let run = node.finish(probe);
+        done.store(true, Ordering::Relaxed);
+        (run, watcher.join().unwrap())
+    });
+    node.assert_store_is(&before);
+    (run, bytes, inodes)
+}
+
+#[test]
+fn without_a_kubelet_what_cannot_fit_fails_and_the_disk_never_fills() {
+    let in_layers = |sizes: &[usize]| {
+        let layer = |&size: &usize| tar([(format!("zeros-{size}"), vec![0; size * MIB])]);
+        ImageSpec::with_layers(sizes.iter().map(layer).collect())
+    };
+    let many_files = tar((0..600).map(|number| (format!("file-{number}"), Vec::new())));
+    for (spec, cause) in [
+        (zeros(40), "unpack.no_space"),
+        (ImageSpec { compression: Compression::Zstd, ..zeros(40) }, "unpack.no_space"),
+        (ImageSpec::with_layers(vec![many_files]), "unpack.no_space"),
+        // The probe stops at the second, and the third is the one that does not fit.
+        (in_layers(&[14, 13, 12]), "unpack.no_space"),
+        // It stops before the download, which alone would fit.
+        (incompressible(26), "unpack.no_space"),
+        (incompressible(36), "layers.no_space"),
+    ] {
+        sealed(|node| {
+            node.disk("size=32m,nr_inodes=400");
+            serve(node, &spec);
+            let (run, bytes, inodes) = least_free_during_a_probe(node);
+            run.assert(1, &[cause]);
+            assert!(bytes >= 20 && inodes >= 20, "{bytes}% and {inodes}% were left: {run}");
+            assert!(node.pull(APP).unwrap_err().to_string().contains("no space left"));
+        });
+    }
+}
+
+#[test]
+fn without_a_kubelet_what_barely_fits_is_no_failure() {
+    sealed(|node| {
+        node.disk("size=32m");
+        serve(node, &zeros(28));
+        node.check(APP, incomplete("unpack.disk_pressure").mentions(&["other programs"]));
+        node.pull(APP).unwrap();
+    });
+}
+
 #[test]
 fn no_room_for_the_download() {
     sealed(|node| {
         node.disk("size=8m");
         serve(node, &incompressible(12));
         let expect = fails("layers.no_space").mentions(&["/var/lib/containerd"]);
-        node.check(APP, expect.fills_the_disk().containerd_says("no space left"));
+        node.check(APP, expect.containerd_says("no space left"));
     });
 }
 
@@ -46,7 +109,7 @@ fn no_room_to_unpack_on_the_file_system_that_containerd_really_uses() {
         node.disk("size=8m");
         serve(node, &zeros(16));
         let expect = fails("unpack.no_space").mentions(&["/var/lib/k0s/containerd"]);
-        node.check(APP, expect.fills_the_disk().containerd_says("no space left"));
+        node.check(APP, expect.containerd_says("no space left"));
     });
 }
 
@@ -57,7 +120,7 @@ fn no_inodes_with_bytes_to_spare() {
         let files = (0..600).map(|number| (format!("file-{number}"), Vec::new()));
         serve(node, &ImageSpec::with_layers(vec![tar(files)]));
         let expect = fails("unpack.no_space").mentions(&["inode"]);
-        node.check(APP, expect.fills_the_disk().containerd_says("no space left"));
+        node.check(APP, expect.containerd_says("no space left"));
     });
 }
 
@@ -73,24 +136,9 @@ fn a_download_that_would_cause_evictions_is_not_made() {
         nearly_full_disk(node);
         node.kubelet(0, &[]);
         serve(node, &incompressible(12));
-        node.containerd.start();
-        let done = AtomicBool::new(false);
-        let least_free = thread::scope(|scope| {
-            let watcher = scope.spawn(|| {
-                let mut least = u64::MAX;
-                while !done.load(Ordering::Relaxed) {
-                    let disk = rustix::fs::statvfs("/var/lib/containerd").unwrap();
-                    least = least.min(disk.f_bavail * 100 / disk.f_blocks);
-                    thread::sleep(Duration::from_millis(2));
-                }
-                least
-            });
-            let output = node.command(&[APP]).output();
-            done.store(true, Ordering::Relaxed);
-            assert_eq!(output.unwrap().status.code(), Some(3));
-            watcher.join().unwrap()
-        });
-        assert!(least_free >= 15, "only {least_free}% was left");
+        let (run, bytes, _) = least_free_during_a_probe(node);
+        run.assert(3, &[]);
+        assert!(bytes >= 15, "only {bytes}% was left");
         node.check(APP, incomplete("layers.disk_pressure").mentions(&["evict"]));
     });
 }

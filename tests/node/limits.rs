@@ -1,13 +1,14 @@
 //! Past each limit of docs/limits.md comes a clear refusal, in bounded memory.
 
-use std::{fmt::Write as _, io::Write};
+use std::{fmt::Write as _, io::Write, process::Stdio};
 
 use serde_json::{Value, json};
 
 use crate::{
     APP, REGISTRY, TAG,
     support::{
-        Cert, Cut, Image, ImageSpec, Node, Registry, Response, Run, Site, sealed, sha256, write,
+        Cert, Cut, Image, ImageSpec, Node, Registry, Response, Run, Site, Version, sealed, sha256,
+        write,
     },
 };
 
@@ -306,5 +307,30 @@ fn the_densest_json_within_the_limit_fits_in_memory() {
             let text = format!(r#"{{"kind":"Pod","a":[{}0]}}"#, row.repeat(10 * MIB / row.len()));
             bounded(node, 256, &["-f", &write("/run/input", text)]).assert(2, &[]);
         }
+    });
+}
+
+/// Schema 1 states no sizes, and only containerd 1.x takes it. Elsewhere the stated sizes decide.
+#[test]
+fn a_search_keeps_to_its_budget_whether_or_not_layers_state_their_size() {
+    sealed(|node| {
+        let layers = (0..3).map(|_| ImageSpec::random_layer(4 * MIB)).collect();
+        let spec = ImageSpec::with_layers(layers);
+        let takes_schema_1 = node.containerd.version < Version(2, 0, 0);
+        let image = if takes_schema_1 { spec.build_schema_1() } else { spec.build() };
+        node.registry(REGISTRY).push_image(TAG, &image);
+        let job = json!({"image": APP, "wait": {"failed": null}});
+        let request = json!({"jobs": [job], "seconds": 100, "search_bytes": 5 * MIB});
+        let before = node.inventory();
+        let mut probe =
+            node.command(&["--request-on-stdin"]).stdin(Stdio::piped()).spawn().unwrap();
+        let mut input = probe.stdin.take().unwrap();
+        writeln!(input, "{request}").unwrap();
+        let run = node.finish(probe);
+        node.assert_store_is(&before);
+        let report: Value = serde_json::from_str(run.stdout.lines().last().unwrap()).unwrap();
+        let result = &report["results"][0];
+        assert_eq!(result["warnings"][0]["cause"], "layers.over_budget", "{result}");
+        assert!(result["downloaded_bytes"].as_u64().unwrap() <= 5 << 20, "{result}");
     });
 }

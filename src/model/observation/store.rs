@@ -32,10 +32,10 @@ pub enum StoreFault {
     },
     NoSpace {
         stage: Stage,
-        said: Quoted,
+        proof: NoSpaceProof,
         usage: Option<Usage>,
     },
-    /// The probe stopped short of one of kubelet's thresholds.
+    /// The probe stopped short of one of kubelet's thresholds, or of a full disk.
     Pressure(Stage, Shortage),
     /// The store hashed the bytes to something else.
     WrongDigest(Option<Digest>),
@@ -44,6 +44,18 @@ pub enum StoreFault {
         got: Quoted,
     },
     Busy(BusyMount),
+    /// The test that makes no mount has found what would keep one busy.
+    Held(HeldFiles),
+    /// Going on takes a mount, which these scanners could keep busy and the probe cannot detach.
+    NotMounted(Vec<Holder>),
+}
+
+#[derive(Clone, Debug)]
+pub enum NoSpaceProof {
+    /// containerd's error.
+    Refused(Quoted),
+    /// The least that the pull would write.
+    Counted(Footprint),
 }
 
 impl StoreFault {
@@ -62,13 +74,18 @@ impl StoreFault {
             Self::Pressure(Stage::Unpack, _) => Cause::UnpackDiskPressure,
             Self::Pressure(..) => Cause::LayerDiskPressure,
             Self::WrongDiffId { .. } => Cause::DiffIdMismatch,
-            Self::Busy(_) => Cause::Busy,
+            Self::Busy(_) | Self::Held(_) => Cause::Busy,
+            Self::NotMounted(_) => Cause::Scanner,
         }
     }
 
     /// The probe held back to protect the node, which says nothing of the real pull.
     pub fn is_probe_limit(&self) -> bool {
-        matches!(self, Self::Pressure(..))
+        match self {
+            Self::Pressure(..) | Self::NotMounted(_) => true,
+            Self::Held(held) => held.may_miss_mounts,
+            _ => false,
+        }
     }
 }
 
@@ -88,6 +105,17 @@ pub struct BusyMount {
     pub watchers: Vec<Holder>,
     /// Why the probe's own mount is still there, if it is.
     pub not_detached: Option<Quoted>,
+}
+
+/// Files under `tmpmounts` that were held for longer than containerd retries an unmount.
+#[derive(Clone, Debug)]
+pub struct HeldFiles {
+    pub directory: PathBuf,
+    pub holders: Vec<Holder>,
+    /// The scanners that watch containerd's root.
+    pub watchers: Vec<Holder>,
+    /// They watch only a mount that exists, and no leak shows that they reach a pull's new one.
+    pub may_miss_mounts: bool,
 }
 
 /// A process that keeps a mount busy, or may do so.
@@ -122,6 +150,31 @@ pub struct Scanners {
     pub found: Vec<Holder>,
     /// False if the search ran out of time.
     pub is_complete: bool,
+    /// There are some, and each has marked a mount, and not a directory or the file system.
+    pub watch_one_mount: bool,
+}
+
+impl Scanners {
+    pub fn may_exist(&self) -> bool {
+        !self.found.is_empty() || !self.is_complete
+    }
+}
+
+/// What files take on a disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub bytes: u64,
+    pub inodes: u64,
+}
+
+impl Footprint {
+    #[must_use]
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_add(more.bytes),
+            inodes: self.inodes.saturating_add(more.inodes),
+        }
+    }
 }
 
 /// The space on one file system.
@@ -141,12 +194,21 @@ impl Usage {
     }
 }
 
-/// What kubelet does when less than this is free.
+/// What must stay free: by what kubelet does with less, or else for the disk's other users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiskThreshold {
     EvictsForBytes(u64),
     EvictsForInodes(u64),
     DeletesImages(u64),
+    ReservedBytes(u64),
+    ReservedInodes(u64),
+}
+
+impl DiskThreshold {
+    /// It is the probe's own, and not kubelet's.
+    pub fn is_reserve(self) -> bool {
+        matches!(self, Self::ReservedBytes(_) | Self::ReservedInodes(_))
+    }
 }
 
 #[derive(Clone, Debug)]

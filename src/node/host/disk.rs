@@ -1,26 +1,44 @@
 //! Free bytes and inodes where containerd writes, and how far the probe may use them.
 
 use std::{
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use super::Root;
 use crate::model::{
-    observation::{DiskThreshold, Shortage, Usage},
+    observation::{DiskThreshold, Footprint, Shortage, Usage},
     profile::{Eviction, Threshold},
 };
 
-/// A cancelled unpack writes on for a moment, so the probe stops this far short, or halfway to the
-/// threshold if that is nearer.
-const MARGIN_BYTES: u64 = 512 << 20;
-const MARGIN_INODES: u64 = 20_000;
+/// A cancelled unpack writes on for a moment, so the probe stops this far short of a threshold, or
+/// halfway to it if that is nearer.
+const MARGIN: Footprint = Footprint { bytes: 512 << 20, inodes: 20_000 };
+/// Where kubelet sets no threshold, the probe leaves the margin to the disk's other users, or one
+/// part in this many of what was free if that is less.
+const RESERVE_PARTS: u64 = 4;
 
+/// What is to be written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Need {
+    /// Bytes in the content store.
+    pub blobs: u64,
+    /// In the snapshotter's directory.
+    pub unpacked: Footprint,
+}
+
+/// One file system.
 struct Volume {
     path: PathBuf,
     reached: PathBuf,
+    device: u64,
+    holds_blobs: bool,
+    holds_snapshots: bool,
     /// Each threshold, and how much is free where the probe stops short of it.
     limits: Vec<(DiskThreshold, u64)>,
+    /// What root could write before the probe had stored anything.
+    room_at_first: Footprint,
 }
 
 pub struct Disk {
@@ -29,46 +47,72 @@ pub struct Disk {
 
 impl Disk {
     /// `eviction` is None where no kubelet runs.
-    pub fn new(root: &Root, directories: &[PathBuf], eviction: Option<&Eviction>) -> Self {
-        let volume = |path: &PathBuf| {
-            let reached = root.resolve(path).ok()?;
-            let usage = usage(path, &reached)?;
-            let limits = eviction.map(|eviction| limits(&usage, eviction)).unwrap_or_default();
-            Some(Volume { path: path.clone(), reached, limits })
+    pub fn new(root: &Root, snapshots: &Path, blobs: &Path, eviction: Option<&Eviction>) -> Self {
+        let eviction = eviction.cloned().unwrap_or_default();
+        let volume = |path: &Path| {
+            // containerd 2 makes its content store's directory only for the first blob.
+            let reached = root.resolve(path.ancestors().find(|up| root.exists(up))?).ok()?;
+            Some(Volume {
+                path: path.into(),
+                device: reached.metadata().ok()?.dev(),
+                holds_blobs: path == blobs,
+                holds_snapshots: path == snapshots,
+                limits: limits(&usage(path, &reached)?, &eviction),
+                room_at_first: room_for_root(&reached)?,
+                reached,
+            })
         };
-        Self { volumes: directories.iter().filter_map(volume).collect() }
+        let mut volumes: Vec<_> = [snapshots, blobs].into_iter().filter_map(volume).collect();
+        volumes.dedup_by(|second, first| {
+            let is_same = first.device == second.device;
+            first.holds_blobs |= is_same;
+            is_same
+        });
+        Self { volumes }
     }
 
     pub fn fullest(&self) -> Option<Usage> {
-        let all = self.volumes.iter().filter_map(|volume| usage(&volume.path, &volume.reached));
         // ramfs, and some FUSE file systems, state no size.
-        let all = all.filter(|usage| usage.bytes > 0);
+        let all = self.volumes.iter().filter_map(Volume::usage).filter(|usage| usage.bytes > 0);
         all.min_by_key(|usage| if usage.is_out_of_inodes() { 0 } else { usage.free_bytes })
     }
 
-    /// Whether writing `needed` more bytes keeps clear of kubelet's thresholds.
-    pub fn check(&self, needed: u64) -> Result<(), Shortage> {
-        for volume in self.volumes.iter().filter(|volume| !volume.limits.is_empty()) {
-            let Some(usage) = usage(&volume.path, &volume.reached) else { continue };
-            let is_reached = |&&(threshold, stop): &&(DiskThreshold, u64)| match threshold {
-                DiskThreshold::EvictsForInodes(_) => usage.free_inodes <= stop,
-                _ => usage.free_bytes.saturating_sub(needed) <= stop,
-            };
-            if let Some(&(threshold, _)) = volume.limits.iter().find(is_reached) {
-                return Err(Shortage { usage, threshold, needed });
-            }
-        }
-        Ok(())
+    /// Whether writing this keeps clear of kubelet's thresholds, and of a full disk.
+    pub fn check(&self, need: Need) -> Result<(), Shortage> {
+        self.volumes.iter().find_map(|volume| volume.shortage(need, |_| true)).map_or(Ok(()), Err)
     }
 
-    /// Ends when the disk nears the threshold, and never where there is none.
+    /// Whether writing this would near a full disk, with no threshold of kubelet's on the way.
+    pub fn nears_full(&self, need: Need) -> bool {
+        self.volumes.iter().any(|volume| volume.shortage(need, DiskThreshold::is_reserve).is_some())
+    }
+
+    /// The file system that cannot hold this even with the probe's own data gone, and its share of
+    /// it. Where kubelet has a threshold, it makes room by itself, so there is no telling.
+    pub fn cannot_hold(&self, need: Need) -> Option<(Usage, Footprint)> {
+        self.volumes.iter().find_map(|volume| {
+            let share = volume.share_of(need);
+            let room = volume.room()?;
+            let is_exceeded = |(threshold, _): &(DiskThreshold, u64)| match threshold {
+                DiskThreshold::ReservedBytes(_) => share.bytes > room.bytes,
+                DiskThreshold::ReservedInodes(_) => share.inodes > room.inodes,
+                _ => false,
+            };
+            volume.limits.iter().any(is_exceeded).then_some((volume.usage()?, share))
+        })
+    }
+
+    /// The most bytes that the snapshots' file system can take, and the size of its blocks.
+    pub fn snapshot_space(&self) -> Option<(u64, u64)> {
+        let volume = self.volumes.iter().find(|volume| volume.holds_snapshots)?;
+        Some((volume.room()?.bytes, rustix::fs::statvfs(&volume.reached).ok()?.f_frsize))
+    }
+
+    /// Ends when the disk nears a limit.
     pub async fn watch(&self) -> Shortage {
-        if self.volumes.iter().all(|volume| volume.limits.is_empty()) {
-            return std::future::pending().await;
-        }
-        let is_tight = self.check(MARGIN_BYTES).is_err();
+        let is_tight = self.check(Need { blobs: 0, unpacked: MARGIN }).is_err();
         loop {
-            if let Err(shortage) = self.check(0) {
+            if let Err(shortage) = self.check(Need::default()) {
                 return shortage;
             }
             tokio::time::sleep(Duration::from_millis(if is_tight { 1 } else { 10 })).await;
@@ -76,7 +120,42 @@ impl Disk {
     }
 }
 
-/// The gravest comes first. With none, a full disk is a plain failure.
+impl Volume {
+    fn usage(&self) -> Option<Usage> {
+        usage(&self.path, &self.reached)
+    }
+
+    /// The larger of now and at first, since other images of this run may be on the disk now.
+    fn room(&self) -> Option<Footprint> {
+        let now = room_for_root(&self.reached)?;
+        Some(Footprint {
+            bytes: now.bytes.max(self.room_at_first.bytes),
+            inodes: now.inodes.max(self.room_at_first.inodes),
+        })
+    }
+
+    fn share_of(&self, need: Need) -> Footprint {
+        let unpacked = if self.holds_snapshots { need.unpacked } else { Footprint::default() };
+        unpacked.plus(Footprint { bytes: if self.holds_blobs { need.blobs } else { 0 }, inodes: 0 })
+    }
+
+    /// The first of the limits that `counts` which writing this would reach.
+    fn shortage(&self, need: Need, counts: fn(DiskThreshold) -> bool) -> Option<Shortage> {
+        let usage = self.usage()?;
+        let share = self.share_of(need);
+        let is_reached = |&&(threshold, stop): &&(DiskThreshold, u64)| match threshold {
+            _ if !counts(threshold) => false,
+            DiskThreshold::EvictsForInodes(_) | DiskThreshold::ReservedInodes(_) => {
+                usage.free_inodes.saturating_sub(share.inodes) <= stop
+            }
+            _ => usage.free_bytes.saturating_sub(share.bytes) <= stop,
+        };
+        let &(threshold, _) = self.limits.iter().find(is_reached)?;
+        Some(Shortage { usage, threshold, needed: share.bytes })
+    }
+}
+
+/// The gravest of kubelet's comes first.
 fn limits(usage: &Usage, eviction: &Eviction) -> Vec<(DiskThreshold, u64)> {
     let limit = |kind: fn(u64) -> DiskThreshold,
                  thresholds: &[Threshold],
@@ -87,20 +166,25 @@ fn limits(usage: &Usage, eviction: &Eviction) -> Vec<(DiskThreshold, u64)> {
         let stop = least.saturating_add(margin.min(free.saturating_sub(least) / 2));
         (total > 0 && least > 0).then_some((kind(least), stop))
     };
-    let in_bytes =
-        |kind, thresholds| limit(kind, thresholds, usage.bytes, usage.free_bytes, MARGIN_BYTES);
+    let reserve = |kind: fn(u64) -> DiskThreshold, total: u64, free: u64, margin: u64| {
+        let stop = margin.min(free / RESERVE_PARTS);
+        (total > 0).then_some((kind(stop), stop))
+    };
+    let Usage { bytes, free_bytes, inodes, free_inodes, .. } = *usage;
+    let in_bytes = |kind, thresholds| limit(kind, thresholds, bytes, free_bytes, MARGIN.bytes);
     // Past that threshold, kubelet is deleting images already.
-    let image_gc = eviction.image_gc.filter(|least| least.of(usage.bytes) < usage.free_bytes);
+    let image_gc = eviction.image_gc.filter(|least| least.of(bytes) < free_bytes);
+    let evicts_for_bytes = in_bytes(DiskThreshold::EvictsForBytes, &eviction.bytes);
+    let evicts_for_inodes =
+        limit(DiskThreshold::EvictsForInodes, &eviction.inodes, inodes, free_inodes, MARGIN.inodes);
     [
-        in_bytes(DiskThreshold::EvictsForBytes, &eviction.bytes),
-        limit(
-            DiskThreshold::EvictsForInodes,
-            &eviction.inodes,
-            usage.inodes,
-            usage.free_inodes,
-            MARGIN_INODES,
-        ),
+        evicts_for_bytes,
+        evicts_for_inodes,
         in_bytes(DiskThreshold::DeletesImages, image_gc.as_slice()),
+        reserve(DiskThreshold::ReservedBytes, bytes, free_bytes, MARGIN.bytes)
+            .filter(|_| evicts_for_bytes.is_none()),
+        reserve(DiskThreshold::ReservedInodes, inodes, free_inodes, MARGIN.inodes)
+            .filter(|_| evicts_for_inodes.is_none()),
     ]
     .into_iter()
     .flatten()
@@ -116,4 +200,10 @@ fn usage(path: &Path, reached: &Path) -> Option<Usage> {
         free_inodes: found.f_ffree,
         inodes: found.f_files,
     })
+}
+
+/// What containerd can write, with the blocks that ext4 keeps for root.
+fn room_for_root(reached: &Path) -> Option<Footprint> {
+    let found = rustix::fs::statvfs(reached).ok()?;
+    Some(Footprint { bytes: found.f_bfree.saturating_mul(found.f_frsize), inodes: found.f_ffree })
 }

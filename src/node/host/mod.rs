@@ -21,7 +21,7 @@ mod trust_store;
 mod watchers;
 
 pub use address::is_own_address;
-pub use disk::Disk;
+pub use disk::{Disk, Need};
 pub use distribution::{
     detect_distribution, registries::read_registries_yaml, service::service_files,
 };

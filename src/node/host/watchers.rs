@@ -24,6 +24,8 @@ pub struct WatchTarget {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interface {
     Fanotify,
+    /// fanotify with a mark on the mount alone, which does not cover a new mount of its files.
+    FanotifyOnMount,
     Inotify,
 }
 
@@ -60,8 +62,11 @@ fn interface(process: Process, targets: &[WatchTarget]) -> Option<Interface> {
             _ => return None,
         };
         let marks = File::open(process.path(&format!("fdinfo/{number}"))).ok()?;
-        let mut marks = BufReader::new(marks).lines().map_while(Result::ok);
-        marks.any(|mark| covers(&mark, targets)).then_some(interface)
+        let marks = BufReader::new(marks).lines().map_while(Result::ok);
+        let mut covering = marks.filter(|mark| covers(mark, targets)).peekable();
+        covering.peek()?;
+        let is_on_mount = covering.all(|mark| mark.starts_with("fanotify mnt_id:"));
+        Some(if is_on_mount { Interface::FanotifyOnMount } else { interface })
     })
 }
 

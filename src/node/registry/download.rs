@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header};
 use url::Url;
 
+pub use self::budget::Budget;
 use self::resume::Start;
 use super::{Descriptor, Session, send::Hop, session::HostResult};
 use crate::{
@@ -23,6 +24,7 @@ use crate::{
     node::net::{Request, SLOW},
 };
 
+mod budget;
 mod resume;
 mod span;
 
@@ -39,6 +41,8 @@ pub struct Download<'a> {
     descriptor: &'a Descriptor,
     /// Stop after about this many bytes.
     sample: Option<u64>,
+    /// Going past it ends the download.
+    pub budget: Option<&'a Budget>,
     pub got: u64,
     /// Bytes to pass over, because the host answered a resume from the start.
     skip: u64,
@@ -90,6 +94,7 @@ impl<'a> Session<'a> {
             hop,
             descriptor,
             sample,
+            budget: None,
             got,
             skip,
             first_break: None,
@@ -216,6 +221,11 @@ impl Download<'_> {
                 Ok(Some(_)) if is_enough => return self.finish(),
                 Ok(Some(mut bytes)) => {
                     self.session.client.received.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+                    if let Some(budget) = self.budget
+                        && !budget.spend(bytes.len() as u64)
+                    {
+                        return Err(self.over_limit(budget.limit));
+                    }
                     let passed =
                         bytes.split_to(bytes.len().min(self.skip.try_into().unwrap_or(usize::MAX)));
                     self.skip -= passed.len() as u64;

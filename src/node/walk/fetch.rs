@@ -15,9 +15,14 @@ use crate::{
     memo::lock,
     model::{
         Digest, Host,
-        observation::{AttemptFailure, Event, Fault, ImageFault, LayerCheck, TrailEntry},
+        observation::{
+            AttemptFailure, Event, Fault, HostFailures, ImageFault, LayerCheck, TrailEntry, Want,
+        },
     },
-    node::registry::{Plan, Session},
+    node::registry::{
+        Descriptor, Plan, Session,
+        download::{Budget, Download},
+    },
     verdict::unpacking::Unpacking,
 };
 
@@ -33,6 +38,7 @@ pub struct Fetch<'a> {
     /// What each layer unpacks to, once the config has been read.
     pub diff_ids: OnceLock<Vec<Digest>>,
     unpacking: OnceLock<Unpacking>,
+    budget: OnceLock<Budget>,
 }
 
 impl<'a> Fetch<'a> {
@@ -45,7 +51,31 @@ impl<'a> Fetch<'a> {
             remarks,
             diff_ids: OnceLock::new(),
             unpacking: OnceLock::new(),
+            budget: OnceLock::new(),
         }
+    }
+
+    /// Ends each later download of a layer once the attempt has taken more than `bytes` in all.
+    pub fn limit_to(&self, bytes: u64) {
+        self.budget.get_or_init(|| Budget::new(bytes, self.downloaded.load(Ordering::Relaxed)));
+    }
+
+    /// The fault of an attempt that has gone past its budget.
+    pub fn over_budget(&self, plan: &Plan) -> Option<Fault> {
+        let (spent, budget) = self.budget.get()?.overrun()?;
+        Some(Fault::Image(ImageFault::OverBudget { bytes: plan.bytes().max(spent), budget }))
+    }
+
+    /// Opens a layer, within the attempt's budget.
+    pub async fn open<'b>(
+        &'b self,
+        descriptor: &'b Descriptor,
+        want: Want,
+        sample: Option<u64>,
+    ) -> Result<Download<'b>, HostFailures> {
+        let mut download = self.session.open(descriptor, want, sample).await?;
+        download.budget = self.budget.get();
+        Ok(download)
     }
 
     pub fn parallel_downloads(&self) -> usize {
@@ -69,12 +99,6 @@ impl<'a> Fetch<'a> {
         self.passed(Event::LayersRead { check, layers, hosts }, took);
     }
 
-    /// `layers` is None for the synthetic one.
-    pub fn passed_unpack(&self, layers: Option<usize>, took: Duration) {
-        self.passed(Event::Unpacked(layers), took);
-        self.passed(Event::Unmounted, Duration::ZERO);
-    }
-
     pub fn count(&self, bytes: usize) {
         self.downloaded.fetch_add(bytes as u64, Ordering::Relaxed);
         self.context.progress.bytes_done.fetch_add(bytes as u64, Ordering::Relaxed);
@@ -83,6 +107,9 @@ impl<'a> Fetch<'a> {
     /// Reads the config for the digest that each layer must unpack to. Schema 1 gives none.
     pub async fn read_diff_ids(&self, plan: &Plan) -> Result<Vec<Digest>, AttemptFailure> {
         let Some(descriptor) = &plan.config else { return Ok(Vec::new()) };
+        if let Some(ids) = self.diff_ids.get() {
+            return Ok(ids.clone());
+        }
         let config = self.session.config(descriptor).await?;
         let runnable = self.context.profile().platform.with_fallbacks();
         if let Some(other) = config.platform().filter(|built_for| !runnable.contains(built_for)) {
@@ -136,7 +163,7 @@ impl<'a> Fetch<'a> {
                 if self.session.inline(descriptor).is_some() {
                     return Ok(None);
                 }
-                let mut download = self.session.open(descriptor, want, sample).await?;
+                let mut download = self.open(descriptor, want, sample).await?;
                 download.verify(|bytes| self.count(bytes.len())).await?;
                 Ok(Some(download.host().clone()))
             })

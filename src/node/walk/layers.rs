@@ -5,19 +5,28 @@ use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
 
 use super::{
-    earlier_pulls::EarlierPulls, fetch::Fetch, labels, pipeline::Pipeline, suspects,
-    unmount::UnmountTest,
+    earlier_pulls::EarlierPulls,
+    fetch::Fetch,
+    labels,
+    pipeline::Pipeline,
+    room::Room,
+    suspects,
+    unmount::{TestResult, UnmountTest},
 };
 use crate::{
     memo::lock,
     model::{
         Cause, Depth, Job,
-        observation::{AttemptFailure, Fault, ImageFault, Work},
+        observation::{AttemptFailure, Event, Fault, ImageFault, Work},
     },
-    node::{containerd::store::Store, registry::Plan},
+    node::{
+        containerd::store::{Mounting, Store},
+        registry::Plan,
+    },
     verdict::{
+        hosts::leading_fault,
         kubelet_error::{Search, Suspicion, may_be_a_busy_unmount, search},
-        unpacking::gives_a_backlog,
+        unpacking::{gives_a_backlog, is_covered_by_synthetic},
     },
 };
 
@@ -49,11 +58,17 @@ impl LayerChecker {
         let context = fetch.context;
         let scanners = async { Some(&context.store.as_ref()?.scanners().await.found) };
         let (scanners, outcome) = tokio::join!(scanners, Box::pin(self.walk(fetch, job, plan)));
-        // A busy unmount names them itself.
-        let is_busy =
-            matches!(&outcome, Err(AttemptFailure::Other(it)) if it.cause() == Cause::Busy);
-        let scanners = scanners.filter(|found| !found.is_empty() && !is_busy);
+        let are_named = matches!(&outcome, Err(AttemptFailure::Other(fault))
+            if matches!(fault.cause(), Cause::Busy | Cause::Scanner));
+        let scanners = scanners.filter(|found| !found.is_empty() && !are_named);
         fetch.remark(scanners.cloned().map(Fault::Scanners));
+        // The download that went past the budget is not at fault.
+        if let Err(AttemptFailure::Hosts(failures)) = &outcome
+            && leading_fault(failures).cause == Cause::OverBudget
+            && let Some(over_budget) = fetch.over_budget(plan)
+        {
+            return Err(over_budget.into());
+        }
         outcome?;
         context.unless_stopped(self.earlier_pulls.check(fetch, plan)).await??;
         Ok(())
@@ -68,6 +83,7 @@ impl LayerChecker {
         if let Some(store) = context.store.as_ref().filter(|_| is_full && !plan.layers.is_empty()) {
             return self.walk_in_full(fetch, job, store, plan).await;
         }
+        job.max_bytes.filter(|_| is_full).inspect(|&budget| fetch.limit_to(budget));
         // A layer's fault waits for the config, which tells whether the node has that layer.
         let layers =
             async { Ok(fetch.read_layers(plan, (!is_full).then_some(SAMPLE_BYTES)).await) };
@@ -76,10 +92,10 @@ impl LayerChecker {
         if job.reads_whole_layers {
             context.unless_stopped(suspects::read(fetch, job, plan, Suspicion::Lacking)).await??;
         }
-        match &context.store {
-            Some(store) => self.unpack_synthetic(fetch, job, store, plan).await,
-            None => Ok(()),
+        for at in (0..plan.layers.len()).filter(|_| context.store.is_some()) {
+            labels::check(fetch, plan, at).await?;
         }
+        self.unpack_synthetic(fetch, job, plan).await
     }
 
     /// Of an image that is over the budget, the lower layers that fit are still unpacked.
@@ -98,18 +114,13 @@ impl LayerChecker {
             };
             context.unless_stopped(read).await??;
         }
+        fetch.limit_to(budget);
         let (bytes, layers) = (plan.bytes(), plan.layers_within(budget));
         if bytes <= budget {
             context.unless_stopped(fetch.read_blobs(plan, plan.layers.len(), None)).await??;
         }
         if layers > 0 {
-            let (download_slots, stop) = (&self.download_slots, context.stop.child_token());
-            let outcome = Pipeline { fetch, store, plan, layers, download_slots, stop }.run().await;
-            if let Err(AttemptFailure::Other(fault)) = &outcome {
-                self.unmount_test.stuck.note(fault);
-            }
-            lock(&fetch.remarks).iter().for_each(|fault| self.unmount_test.stuck.note(fault));
-            outcome?;
+            self.unpack_image(fetch, job, store, plan, layers).await?;
         }
         if bytes > budget {
             return Err(Fault::Image(ImageFault::OverBudget { bytes, budget }).into());
@@ -117,33 +128,66 @@ impl LayerChecker {
         Ok(())
     }
 
-    /// The synthetic layers stand in for those of `plan`.
-    async fn unpack_synthetic(
+    /// Stores and unpacks the lowest `layers`. A probe that cannot detach a mount makes none for
+    /// them, so the synthetic layers test the unmount.
+    async fn unpack_image(
         &self,
         fetch: &Fetch<'_>,
         job: &Job,
         store: &Store,
         plan: &Plan,
+        layers: usize,
     ) -> Result<(), AttemptFailure> {
-        for at in 0..plan.layers.len() {
-            labels::check(fetch, plan, at).await?;
+        let stop = fetch.context.stop.child_token();
+        let mounting = store.mounting().await;
+        let mut unmount = Ok(Some(Duration::ZERO));
+        if mounting != Mounting::Freely {
+            // The config tells whether the pull unpacks at all.
+            fetch.context.unless_stopped(fetch.read_diff_ids(plan)).await??;
+            let result = self.unmount_test.result_with_backlog(store, &stop).await;
+            unmount = apply_to_image(result, fetch, job, plan);
         }
+        // Any other fault of that test, the image's own layers show better.
+        if let Err(busy) = &unmount
+            && busy.cause() == Cause::Busy
+        {
+            return Err(busy.clone().into());
+        }
+        let room = Room::new(fetch, store, plan, layers);
+        let download_slots = &self.download_slots;
+        let outcome =
+            Pipeline { fetch, store, plan, layers, room, download_slots, stop }.run().await;
+        if let Err(AttemptFailure::Other(fault)) = &outcome {
+            self.unmount_test.stuck.note(fault);
+        }
+        lock(&fetch.remarks).iter().for_each(|fault| self.unmount_test.stuck.note(fault));
+        outcome?;
+        if unmount?.is_none() {
+            return Ok(());
+        }
+        if mounting == Mounting::Never && !is_covered_by_synthetic(base_layer_size(plan)) {
+            return Err(Fault::Store(Box::new(store.not_mounted().await), None).into());
+        }
+        fetch.passed(Event::Unmounted, Duration::ZERO);
+        Ok(())
+    }
+
+    /// The synthetic layers stand in for those of `plan`. It holds data in containerd, so it must
+    /// not be dropped.
+    pub async fn unpack_synthetic(
+        &self,
+        fetch: &Fetch<'_>,
+        job: &Job,
+        plan: &Plan,
+    ) -> Result<(), AttemptFailure> {
+        let Some(store) = &fetch.context.store else { return Ok(()) };
         let began = Instant::now();
         let result = self.unmount_test.result(store, &fetch.context.stop).await;
         let work = Work::Unpack { layer: None, bytes: 0 };
         fetch.session.trace.spans.add_local(work, began.elapsed());
-        fetch.remark(result.remarks);
-        let base_layer = plan.layers.first().map_or(Some(0), |layer| layer.size);
-        match result.outcome {
-            Ok(took) => fetch.passed_unpack(None, took),
-            Err(fault) if result.took_a_backlog && !gives_a_backlog(base_layer) => {
-                fetch.remark([fault]);
-                fetch.passed_unpack(None, Duration::ZERO);
-            }
-            Err(fault) if result.is_old && !may_be_a_busy_unmount(job.kubelet_error.as_ref()) => {
-                fetch.remark([fault]);
-            }
-            Err(fault) => fetch.remark([fetch.unpacking().defers(&fault).ok_or(fault)?]),
+        if let Some(took) = apply_to_image(result, fetch, job, plan)? {
+            fetch.passed(Event::Unpacked(None), took);
+            fetch.passed(Event::Unmounted, Duration::ZERO);
         }
         let bytes = plan.bytes();
         let tight = store.disk.fullest().filter(|usage| usage.free_bytes < bytes);
@@ -152,4 +196,31 @@ impl LayerChecker {
         );
         Ok(())
     }
+}
+
+/// What the synthetic test means for this image: its fault, or the time that it took if it counts
+/// as passed. A fault that this pull would not meet becomes a warning.
+fn apply_to_image(
+    result: TestResult,
+    fetch: &Fetch<'_>,
+    job: &Job,
+    plan: &Plan,
+) -> Result<Option<Duration>, Fault> {
+    fetch.remark(result.remarks);
+    match result.outcome {
+        Ok(took) => return Ok(Some(took)),
+        Err(fault) if result.took_a_backlog && !gives_a_backlog(base_layer_size(plan)) => {
+            fetch.remark([fault]);
+            return Ok(Some(Duration::ZERO));
+        }
+        Err(fault) if result.is_old && !may_be_a_busy_unmount(job.kubelet_error.as_ref()) => {
+            fetch.remark([fault]);
+        }
+        Err(fault) => fetch.remark([fetch.unpacking().defers(&fault).ok_or(fault)?]),
+    }
+    Ok(None)
+}
+
+fn base_layer_size(plan: &Plan) -> Option<u64> {
+    plan.layers.first().map_or(Some(0), |layer| layer.size)
 }

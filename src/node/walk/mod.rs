@@ -20,6 +20,7 @@ mod no_proxy;
 mod pipeline;
 mod readings;
 mod rehearsal;
+mod room;
 mod survey;
 mod suspects;
 mod traffic;

@@ -9,12 +9,16 @@ use futures_util::future::join_all;
 use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::{fetch::Fetch, labels};
+use super::{
+    fetch::Fetch,
+    labels,
+    room::{ROOMY, Room},
+};
 use crate::{
     model::{
         Host, Stage,
         observation::{
-            AttemptFailure, Fault, ImageFault, ImageLayer, LayerCheck, StoreFault, Work,
+            AttemptFailure, Event, Fault, ImageFault, ImageLayer, LayerCheck, StoreFault, Work,
         },
     },
     node::{
@@ -27,8 +31,6 @@ use crate::{
 /// has the link to itself for this long; on a slow link the next ones then join in.
 const HEAD_START: Duration = Duration::from_millis(500);
 const LARGE_LAYER: u64 = 16 << 20;
-/// Free space of this many times an image's compressed size leaves no doubt that it fits.
-const ROOMY: u64 = 32;
 
 /// A layer's size once it is in the content store.
 type Stored = Result<u64, AttemptFailure>;
@@ -39,6 +41,7 @@ pub struct Pipeline<'a> {
     pub plan: &'a Plan,
     /// How many of its layers to take, from the lowest.
     pub layers: usize,
+    pub room: Room<'a>,
     /// Shared with the other images.
     pub download_slots: &'a Semaphore,
     /// Cancelled by the first fault, as well as by the caller.
@@ -47,6 +50,20 @@ pub struct Pipeline<'a> {
 
 impl Pipeline<'_> {
     pub async fn run(&self) -> Result<(), AttemptFailure> {
+        let outcome = self.store_all().await;
+        if let Err(AttemptFailure::Other(fault)) = &outcome
+            && let Some(StoreFault::Pressure(_, shortage)) = fault.store()
+            && shortage.threshold.is_reserve()
+            && let Some((at, no_space)) =
+                self.fetch.context.unless_stopped(self.room.first_misfit()).await?
+        {
+            let fault = self.fault(at, no_space.into());
+            self.fetch.remark([self.fetch.unpacking().defers(&fault).ok_or(fault)?]);
+        }
+        outcome
+    }
+
+    async fn store_all(&self) -> Result<(), AttemptFailure> {
         let sizes = self.plan.layers[..self.layers].iter().filter_map(|layer| layer.size);
         let bytes = sizes.fold(0, u64::saturating_add);
         self.store.check_room(Stage::Layers, bytes).map_err(|error| self.failure(0, error))?;
@@ -68,7 +85,7 @@ impl Pipeline<'_> {
         };
         self.fetch.remark(scratch.release().await);
         let (layers, took) = outcome?;
-        self.fetch.passed_unpack(Some(layers), took);
+        self.fetch.passed(Event::Unpacked(Some(layers)), took);
         Ok(())
     }
 
@@ -131,13 +148,17 @@ impl Pipeline<'_> {
             scratch.store(&bytes).await.map_err(failed)?;
             return Ok((None, bytes.len() as u64));
         }
-        let mut download = self.unless_stopped(session.open(descriptor, want, None)).await??;
+        let mut download = self.unless_stopped(self.fetch.open(descriptor, want, None)).await??;
         let mut writer = download.while_storing(scratch.writer()).await.map_err(failed)?;
+        let counter = self.room.counter();
         let copy = async {
             while let Some(bytes) = self.unless_stopped(download.next()).await?? {
                 self.store.check_room(Stage::Layers, 0).map_err(failed)?;
                 download.while_storing(writer.write(&bytes)).await.map_err(failed)?;
                 self.fetch.count(bytes.len());
+                if let Some(counter) = &counter {
+                    self.unless_stopped(download.while_storing(counter.add(bytes))).await?;
+                }
             }
             Ok(())
         };
@@ -152,6 +173,9 @@ impl Pipeline<'_> {
             Some(StoreFault::WrongDigest(got)) => download.altered(got.clone()).into(),
             _ => failed(error),
         })?;
+        if let Some(counter) = counter {
+            self.unless_stopped(download.while_storing(self.room.note(at, counter))).await?;
+        }
         Ok((Some(download.host().clone()), download.got))
     }
 
@@ -180,6 +204,7 @@ impl Pipeline<'_> {
                 digest: &descriptor.digest,
                 size,
                 diff_id: diff_ids.get(at),
+                counted: self.room.counted(at),
             };
             let began = Instant::now();
             let unpack = scratch.unpack(&layer, &parent, &self.stop);

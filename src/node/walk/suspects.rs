@@ -49,7 +49,8 @@ pub async fn read(
             outcome = download.verify(count) => outcome?,
         }
         if spent.is_cancelled() {
-            return Err(Fault::Image(ImageFault::OverBudget { bytes: plan.bytes(), budget }).into());
+            let bytes = plan.bytes().max(received.load(Ordering::Relaxed) - before);
+            return Err(Fault::Image(ImageFault::OverBudget { bytes, budget }).into());
         }
         hosts.push(Some(download.host().clone()));
     }

@@ -1,4 +1,4 @@
-//! The test of unpack and unmount with a synthetic layer, made once for all images.
+//! The test of unpack and unmount with synthetic layers, made once for all images.
 
 use std::{
     sync::{Arc, Mutex},
@@ -14,11 +14,11 @@ use crate::{
         Stage,
         observation::{Fault, StoreFault},
     },
-    node::containerd::store::{Scratch, Store, StoreError, synthetic},
+    node::containerd::store::{DryUnmount, Mounting, Scratch, Store, StoreError, synthetic},
 };
 
-/// A busy unmount whose mount could not be detached. Each further test would leak another, so a
-/// long-running caller shares one of these between all its walkers.
+/// A busy unmount that nothing gave warning of, whose mount could not be detached. A further test
+/// might leak another, so a long-running caller shares one of these between all its walkers.
 #[derive(Default)]
 pub struct StuckMount(Mutex<Option<Fault>>);
 
@@ -61,27 +61,43 @@ pub struct UnmountTest {
     /// Test even while a mount is stuck.
     retests: bool,
     result: OnceCell<TestResult>,
+    result_with_backlog: OnceCell<TestResult>,
 }
 
 impl UnmountTest {
     pub fn new(stuck: Arc<StuckMount>, retests: bool) -> Self {
-        Self { stuck, retests, result: OnceCell::new() }
+        Self { stuck, retests, result: OnceCell::new(), result_with_backlog: OnceCell::new() }
     }
 
     pub async fn result(&self, store: &Store, stop: &CancellationToken) -> TestResult {
+        self.result_of(store, false, stop).await
+    }
+
+    /// With the large layer even where no scanner is in sight, to stand in for an image's own.
+    pub async fn result_with_backlog(&self, store: &Store, stop: &CancellationToken) -> TestResult {
+        self.result_of(store, true, stop).await
+    }
+
+    async fn result_of(
+        &self,
+        store: &Store,
+        wants_backlog: bool,
+        stop: &CancellationToken,
+    ) -> TestResult {
         if let Some(stuck) = lock(&self.stuck.0).clone().filter(|_| !self.retests) {
             return TestResult { is_old: true, ..Err(stuck).into() };
         }
         let test = async {
-            let result = run(store, stop).await;
+            let result = run(store, wants_backlog, stop).await;
             result.outcome.as_ref().err().inspect(|fault| self.stuck.note(fault));
             result
         };
-        self.result.get_or_init(|| Box::pin(test)).await.clone()
+        let result = if wants_backlog { &self.result_with_backlog } else { &self.result };
+        result.get_or_init(|| Box::pin(test)).await.clone()
     }
 }
 
-async fn run(store: &Store, stop: &CancellationToken) -> TestResult {
+async fn run(store: &Store, wants_backlog: bool, stop: &CancellationToken) -> TestResult {
     let (began, observed) = (Instant::now(), |error: StoreError| error.observed(None));
     let scratch = async {
         store.check_room(Stage::Unpack, 0)?;
@@ -93,14 +109,33 @@ async fn run(store: &Store, stop: &CancellationToken) -> TestResult {
     };
     let (mut remarks, mut took_a_backlog) = (Vec::new(), false);
     let layers = async {
+        let mounting = store.mounting().await;
+        // First, because on some snapshotters the steps after it have to mount.
+        let small = match mounting {
+            Mounting::Freely => DryUnmount::Untested,
+            _ => synthetic::dry_unmount(&scratch, stop).await?,
+        };
         let base = synthetic::unpack(&scratch, "", stop).await?;
         let refused = synthetic::unpack_upper(&scratch, &base, stop).await?;
         remarks.extend(refused.map(|fault| Fault::Store(Box::new(fault), None)));
-        let scanners = store.scanners().await;
-        if !scanners.found.is_empty() || !scanners.is_complete {
-            let large = synthetic::unpack_large(&scratch, stop).await;
-            took_a_backlog = matches!(large, Err(StoreError::Fault(_)));
-            large?;
+        let large = match mounting {
+            Mounting::Freely if store.scanners().await.may_exist() => {
+                synthetic::unpack_large(&scratch, stop).await.map(|()| DryUnmount::Released)
+            }
+            Mounting::Never => synthetic::dry_unmount_large(&scratch, stop).await,
+            Mounting::WhereNeeded if wants_backlog => {
+                synthetic::dry_unmount_large(&scratch, stop).await
+            }
+            Mounting::Freely | Mounting::WhereNeeded => Ok(DryUnmount::Untested),
+        };
+        took_a_backlog = large.as_ref().is_err_and(|error| {
+            matches!(error.fault(), Some(StoreFault::Busy(_) | StoreFault::Held(_)))
+        });
+        let is_tested = [small, large?] == [DryUnmount::Released; 2];
+        match mounting {
+            Mounting::WhereNeeded => synthetic::mount_empty(&scratch, stop).await?,
+            Mounting::Never if !is_tested => return Err(store.not_mounted().await.into()),
+            Mounting::Never | Mounting::Freely => {}
         }
         Ok(began.elapsed())
     };

@@ -175,7 +175,7 @@ fn a_round_before_containerd_starts_does_not_stand_for_a_whole_interval() {
     });
 }
 
-fn leaks_one_mount_only(depth: &str) {
+fn leaks_no_mount(depth: &str) {
     sealed(|node| {
         let scanner = node.scanner("avd");
         let registry = sandbox_registry(node);
@@ -187,28 +187,24 @@ fn leaks_one_mount_only(depth: &str) {
         let agent = Agent::start(node, &[&FAST, &images]);
         wait_rounds(4);
         assert!(fails_with(APP, "unmount.busy") && fails_with(OTHER, "unmount.busy"));
-        let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
-        assert_eq!(mounts.matches("/tmpmounts/").count(), 1);
-        assert_eq!(metric("leaked_tmpmounts"), Some(1));
-        status(node, "text").assert(1, &["avd", &format!("pullprobe ask --depth sample {APP}")]);
+        assert_eq!(node.tmpmounts(), [""; 0]);
+        assert_eq!(metric("leaked_tmpmounts"), Some(0));
+        status(node, "text").assert(1, &["avd"]);
 
         kill_process(Pid::from_raw(scanner.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
-        wait_rounds(2);
-        assert!(fails_with(APP, "unmount.busy"));
-        node.run(&["ask", "--depth", "sample", APP]).assert(0, &["unmount"]);
-        wait_until("rounds test it again", || image_ok(APP) == Some(1));
+        wait_until("a round passes", || image_ok(APP) == Some(1));
         agent.stop(node);
     });
 }
 
 #[test]
-fn a_stuck_mount_ends_the_unmount_test_until_an_ask_passes() {
-    leaks_one_mount_only("sample");
+fn rounds_beside_a_scanner_leak_no_mount_and_pass_once_it_is_gone() {
+    leaks_no_mount("sample");
 }
 
 #[test]
-fn so_it_does_at_full_depth() {
-    leaks_one_mount_only("full");
+fn so_they_do_at_full_depth() {
+    leaks_no_mount("full");
 }
 
 #[test]
@@ -221,16 +217,11 @@ fn the_unmount_is_tested_even_when_no_image_needs_a_pull() {
         node.launcher = ["setpriv", "--bounding-set=-sys_admin"].map(String::from).into();
         let agent = Agent::start(node, &[&FAST]);
         wait_rounds(3);
-        status(node, "text").assert(0, &["unmount.busy", "avd", "pullprobe ask"]);
-        assert_eq!(metric("leaked_tmpmounts"), Some(1));
+        status(node, "text").assert(0, &["unmount.busy", "avd"]);
+        assert_eq!(metric("leaked_tmpmounts"), Some(0));
 
-        let fix = status(node, "json").result()["warnings"][0]["fix"].take();
-        let advised = fix.as_str().unwrap().rsplit_once("  pullprobe ").unwrap().1;
-        let advised: Vec<_> = advised.split(' ').collect();
-        node.run(&advised).assert(0, &["unmount.busy"]);
         kill_process(Pid::from_raw(scanner.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
-        assert!(!node.run(&advised).assert(0, &[]).stdout.contains("unmount.busy"));
-        wait_until("rounds test it again", || !get("/metrics").contains("unmount.busy"));
+        wait_until("a round passes", || !get("/metrics").contains("unmount.busy"));
         agent.stop(node);
     });
 }

@@ -3,23 +3,30 @@
 use std::path::{Path, PathBuf};
 
 use containerd_client::services::v1::{ListNamespacesRequest, namespaces_client::NamespacesClient};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
+use super::{footprint::Space, mounting::Mounting};
 use crate::{
     classify,
     model::{
         Cause, Quoted, Stage,
         observation::{
-            CallFailure, DaemonLost, Fault, ImageLayer, Scanners, SnapshotRefusal, StoreFault,
+            CallFailure, DaemonLost, Fault, Footprint, ImageLayer, NoSpaceProof, Scanners,
+            SnapshotRefusal, StoreFault,
         },
         profile::Eviction,
     },
     node::{
         containerd::{Daemon, Installation},
         cri::{CallError, Connection},
-        host::{Disk, Mount, Process, Root},
+        host::{Disk, Mount, Need, Process, Root},
     },
 };
+
+/// These neither compress nor share what is written, so a file takes at least its size.
+const UNCOMPRESSED: [&str; 4] = ["ext3", "ext4", "xfs", "tmpfs"];
+/// Less than any pull takes.
+const LEAST_PULL: Need = Need { blobs: 1, unpacked: Footprint { bytes: 1, inodes: 4 } };
 
 pub struct Store {
     pub connection: Connection,
@@ -32,6 +39,9 @@ pub struct Store {
     pub(super) process: Option<Process>,
     pub(super) root: Root,
     pub(super) scanners: OnceCell<Scanners>,
+    pub(super) mounting: OnceCell<Mounting>,
+    /// Held while a layer unpacks on a tight disk, since two that fit alone may not fit together.
+    pub(super) tight_unpack: Mutex<()>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,11 +78,11 @@ impl Store {
     /// `eviction` is None where no kubelet runs.
     pub fn new(daemon: &Daemon, node: &Installation, eviction: Option<&Eviction>) -> Self {
         let snapshotter_dir = daemon.snapshotter_dir(&node.config.snapshotter);
-        let directories = [snapshotter_dir.clone(), daemon.content_dir()]
+        let [snapshots, blobs] = [snapshotter_dir.clone(), daemon.content_dir()]
             .map(|directory| directory.unwrap_or_else(|| node.data_dir.clone()));
         Self {
             connection: daemon.connection.clone(),
-            disk: Disk::new(&node.root, &directories, eviction),
+            disk: Disk::new(&node.root, &snapshots, &blobs, eviction),
             snapshotter: node.config.snapshotter.clone(),
             snapshotter_dir,
             content_dir: daemon.content_dir(),
@@ -80,12 +90,43 @@ impl Store {
             process: node.process,
             root: node.root.clone(),
             scanners: OnceCell::new(),
+            mounting: OnceCell::new(),
+            tight_unpack: Mutex::new(()),
         }
     }
 
-    /// Fails unless writing `needed` more bytes keeps clear of kubelet's thresholds.
-    pub fn check_room(&self, stage: Stage, needed: u64) -> Result<(), StoreError> {
-        self.disk.check(needed).map_err(|shortage| StoreFault::Pressure(stage, shortage).into())
+    /// Fails unless writing `bytes` more in `stage` keeps clear of the disk's limits.
+    pub fn check_room(&self, stage: Stage, bytes: u64) -> Result<(), StoreError> {
+        let need = match stage {
+            Stage::Layers => Need { blobs: bytes, ..Need::default() },
+            _ => Need { blobs: 0, unpacked: Footprint { bytes, inodes: 0 } },
+        };
+        self.check_need(stage, need)
+    }
+
+    pub(super) fn check_need(&self, stage: Stage, need: Need) -> Result<(), StoreError> {
+        self.disk.check(need).map_err(|shortage| {
+            let full = self.no_space_for(stage, LEAST_PULL);
+            full.unwrap_or(StoreFault::Pressure(stage, shortage)).into()
+        })
+    }
+
+    /// The fault, if a pull that writes this much must run out of space.
+    pub fn no_space_for(&self, stage: Stage, need: Need) -> Option<StoreFault> {
+        let (usage, share) = self.disk.cannot_hold(need)?;
+        Some(StoreFault::NoSpace { stage, proof: NoSpaceProof::Counted(share), usage: Some(usage) })
+    }
+
+    /// What layers are unpacked into. None where their files' sizes do not tell what they take.
+    pub fn space(&self) -> Option<Space> {
+        let (free_bytes, block_size) = self.disk.snapshot_space()?;
+        (self.has_plain_snapshots() && UNCOMPRESSED.contains(&self.file_system()?.as_str()))
+            .then_some(Space { free_bytes, block_size })
+    }
+
+    /// Whether a snapshot is an ordinary directory, and not a volume of its own.
+    pub(super) fn has_plain_snapshots(&self) -> bool {
+        ["overlayfs", "native"].contains(&self.snapshotter.as_str())
     }
 
     pub(super) fn mount_under(&self, directory: &Path) -> Option<Mount> {
@@ -119,7 +160,8 @@ impl Store {
         let cause = classify::error(&format!("{context}{text}")).and_then(|found| found.cause);
         StoreError::from(match (cause, stage) {
             (Some(Cause::LayerNoSpace | Cause::UnpackNoSpace), _) => {
-                StoreFault::NoSpace { stage, said, usage: self.disk.fullest() }
+                let proof = NoSpaceProof::Refused(said);
+                StoreFault::NoSpace { stage, proof, usage: self.disk.fullest() }
             }
             (Some(Cause::SnapshotterFailed), Stage::Unpack) => {
                 StoreFault::SnapshotterRefused(self.refusal(said))

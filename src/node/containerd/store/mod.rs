@@ -3,10 +3,13 @@
 
 mod content;
 mod downloads;
+mod dry_unmount;
+pub mod footprint;
 mod handle;
 mod held;
 pub mod holders;
 mod leases;
+mod mounting;
 mod owner;
 mod scanners;
 mod scratch;
@@ -16,7 +19,9 @@ mod tmpmounts;
 mod unpack;
 
 pub use downloads::Downloads;
+pub use dry_unmount::DryUnmount;
 pub use handle::{Store, StoreError};
 pub use held::chain_ids;
+pub use mounting::Mounting;
 pub use scratch::Scratch;
 pub use unpack::StoredLayer;

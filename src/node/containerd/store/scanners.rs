@@ -32,17 +32,19 @@ impl Store {
             find_watchers(others, &targets, Instant::now() + SEARCH_LIMIT)
         });
         let Ok(Ok(watchers)) = tokio::time::timeout(2 * SEARCH_LIMIT, search).await else {
-            return Scanners { found: Vec::new(), is_complete: false };
+            return Scanners { found: Vec::new(), is_complete: false, watch_one_mount: false };
         };
         let scanner = |(process, interface)| {
             let how = match interface {
-                Interface::Fanotify => Hold::Fanotify,
+                Interface::Fanotify | Interface::FanotifyOnMount => Hold::Fanotify,
                 Interface::Inotify => Hold::Inotify,
             };
             identify(process, how, Path::new(""), &self.root, &self.connection.redactor)
         };
+        let watch_one_mount = !watchers.found.is_empty()
+            && watchers.found.iter().all(|&(_, interface)| interface == Interface::FanotifyOnMount);
         let found = watchers.found.into_iter().map(scanner).collect();
-        Scanners { found, is_complete: watchers.is_complete }
+        Scanners { found, is_complete: watchers.is_complete, watch_one_mount }
     }
 
     fn watch_target(&self, directory: &Path) -> Option<WatchTarget> {

@@ -90,6 +90,7 @@ impl<'a> Scratch<'a> {
     }
 
     pub(super) async fn clear(&self) -> Result<(), CallError> {
+        self.remove_test_directories().await;
         let connection = &self.store.connection;
         if !api::is_back(connection).await {
             return Err(CallError::HUNG);

@@ -4,7 +4,7 @@ use flate2::{Compression, write::GzEncoder};
 use tar::EntryType;
 use tokio_util::sync::CancellationToken;
 
-use super::{Scratch, StoreError, StoredLayer};
+use super::{DryUnmount, Scratch, Store, StoreError, StoredLayer};
 use crate::model::{Digest, Stage, observation::StoreFault};
 
 const TAR: &str = "application/vnd.oci.image.layer.v1.tar";
@@ -35,11 +35,71 @@ pub async fn unpack(
         digest: &scratch.store(&bytes).await?,
         size: bytes.len() as u64,
         diff_id: Some(&Digest::sha256(&archive)),
+        counted: None,
     };
-    scratch.unpack(&layer, parent, stop).await.map_err(|error| match error.fault() {
+    scratch.unpack(&layer, parent, stop).await.map_err(of_sound_layer)
+}
+
+/// If a sound layer is refused as corrupt, the fault is the node's.
+fn of_sound_layer(error: StoreError) -> StoreError {
+    match error.fault() {
         Some(StoreFault::Corrupt(said)) => StoreFault::UnpacksNothing(said.clone()).into(),
         _ => error,
-    })
+    }
+}
+
+/// Has containerd mount a snapshot and write nothing, which gives a scanner no file to hold.
+pub async fn mount_empty(
+    scratch: &Scratch<'_>,
+    stop: &CancellationToken,
+) -> Result<(), StoreError> {
+    let archive = Archive::new(Vec::new()).into_inner().expect("writing to memory");
+    let digest = scratch.store(&archive).await?;
+    let mounts = scratch.prepare(&scratch.name("empty"), "").await;
+    let mounts = mounts.map_err(|error| scratch.store.error(Stage::Unpack, error))?;
+    let applied = scratch.apply(&plain(&digest, archive.len()), &mounts, stop).await;
+    applied.map(drop).map_err(of_sound_layer)
+}
+
+/// Tests with the small layer, and with no mount, whether an unmount would be busy.
+pub async fn dry_unmount(
+    scratch: &Scratch<'_>,
+    stop: &CancellationToken,
+) -> Result<DryUnmount, StoreError> {
+    dry_unmount_of(scratch, small_archive(), stop).await
+}
+
+/// The same with the large layer.
+pub async fn dry_unmount_large(
+    scratch: &Scratch<'_>,
+    stop: &CancellationToken,
+) -> Result<DryUnmount, StoreError> {
+    if !has_room_for_large(scratch.store) {
+        return Ok(DryUnmount::Untested);
+    }
+    dry_unmount_of(scratch, large_archive(), stop).await
+}
+
+async fn dry_unmount_of(
+    scratch: &Scratch<'_>,
+    archive: Vec<u8>,
+    stop: &CancellationToken,
+) -> Result<DryUnmount, StoreError> {
+    let digest = scratch.store(&archive).await?;
+    let layer = plain(&digest, archive.len());
+    drop(archive);
+    scratch.dry_unmount(&layer, stop).await
+}
+
+fn has_room_for_large(store: &Store) -> bool {
+    let is_tight = store.disk.fullest().is_some_and(|usage| {
+        usage.free_bytes < ROOMY_BYTES || usage.inodes > 0 && usage.free_inodes < ROOMY_INODES
+    });
+    !is_tight && store.check_room(Stage::Unpack, ROOMY_BYTES).is_ok()
+}
+
+fn plain(digest: &Digest, size: usize) -> StoredLayer<'_> {
+    StoredLayer { media_type: TAR, digest, size: size as u64, diff_id: Some(digest), counted: None }
 }
 
 /// Unpacks a base layer with enough files to give an on-access scanner a backlog. It tests only
@@ -48,11 +108,7 @@ pub async fn unpack_large(
     scratch: &Scratch<'_>,
     stop: &CancellationToken,
 ) -> Result<(), StoreError> {
-    let store = scratch.store;
-    let is_tight = store.disk.fullest().is_some_and(|usage| {
-        usage.free_bytes < ROOMY_BYTES || usage.inodes > 0 && usage.free_inodes < ROOMY_INODES
-    });
-    if is_tight || store.check_room(Stage::Unpack, ROOMY_BYTES).is_err() {
+    if !has_room_for_large(scratch.store) {
         return Ok(());
     }
     match unpack_archive(scratch, large_archive(), "", stop).await {
@@ -78,6 +134,7 @@ pub async fn unpack_upper(
     let refusal = match error.fault() {
         Some(StoreFault::SnapshotterRefused(refusal)) => refusal.clone(),
         Some(StoreFault::Corrupt(said)) => store.refusal(said.clone()),
+        Some(StoreFault::NotMounted(_)) => return Ok(None),
         _ => return Err(error),
     };
     Ok(Some(StoreFault::PlainLayersOnly(refusal)))
@@ -89,9 +146,9 @@ async fn unpack_archive(
     parent: &str,
     stop: &CancellationToken,
 ) -> Result<(), StoreError> {
-    let (digest, size) = (&scratch.store(&archive).await?, archive.len() as u64);
+    let digest = scratch.store(&archive).await?;
+    let layer = plain(&digest, archive.len());
     drop(archive);
-    let layer = StoredLayer { media_type: TAR, digest, size, diff_id: Some(digest) };
     scratch.unpack(&layer, parent, stop).await.map(drop)
 }
 

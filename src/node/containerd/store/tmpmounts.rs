@@ -15,7 +15,7 @@ use containerd_client::{
 };
 use rustix::{
     mount::UnmountFlags,
-    thread::{LinkNameSpaceType, UnshareFlags},
+    thread::{CapabilitySet, LinkNameSpaceType, UnshareFlags},
 };
 
 use super::{Store, scratch::PREFIX};
@@ -113,22 +113,38 @@ impl Store {
         }
     }
 
+    pub(super) async fn can_detach(&self) -> bool {
+        let own = rustix::thread::capabilities(None);
+        own.is_ok_and(|own| own.effective.contains(CapabilitySet::SYS_ADMIN))
+            && self.among_daemons_mounts(|| Ok(())).await.is_ok()
+    }
+
     /// A lazy unmount in the daemon's mount namespace, which takes `CAP_SYS_ADMIN`.
     pub(super) async fn detach(&self, mount: &Path) -> io::Result<()> {
-        let is_temporary = mount.parent().is_some_and(|parent| parent.ends_with("tmpmounts"));
+        if !mount.parent().is_some_and(|parent| parent.ends_with("tmpmounts")) {
+            return Err(io::Error::other("it is not under tmpmounts"));
+        }
+        let mount = mount.to_owned();
+        self.among_daemons_mounts(move || {
+            rustix::mount::unmount(&mount, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
+            fs::remove_dir(&mount)
+        })
+        .await
+    }
+
+    async fn among_daemons_mounts(
+        &self,
+        work: impl FnOnce() -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
         let daemon = self
             .process
-            .filter(|_| is_temporary)
             .ok_or_else(|| io::Error::other("containerd's mounts are out of the probe's reach"))?;
-        let (mount, is_elsewhere) = (mount.to_owned(), self.root != Root::own());
+        let is_elsewhere = self.root != Root::own();
         let (done, outcome) = tokio::sync::oneshot::channel();
         // A thread of its own, since it never comes back from the other namespace.
         std::thread::Builder::new().spawn(move || {
             let entered = if is_elsewhere { enter_mounts_of(daemon) } else { Ok(()) };
-            let unmounted = entered.and_then(|()| {
-                Ok(rustix::mount::unmount(&mount, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?)
-            });
-            done.send(unmounted.and_then(|()| fs::remove_dir(&mount)))
+            done.send(entered.and_then(|()| work()))
         })?;
         outcome.await.map_err(io::Error::other)?
     }

@@ -19,9 +19,9 @@ use crate::{
     classify,
     model::{
         Digest, Quoted, Stage,
-        observation::{BusyMount, StoreFault},
+        observation::{BusyMount, Footprint, StoreFault},
     },
-    node::cri::CallError,
+    node::{cri::CallError, host::Need},
 };
 
 /// Apply reports no progress, and cancelling it early would hide a busy unmount.
@@ -35,6 +35,8 @@ pub struct StoredLayer<'a> {
     pub digest: &'a Digest,
     pub size: u64,
     pub diff_id: Option<&'a Digest>,
+    /// What it takes unpacked, if the disk is so tight that this was counted.
+    pub counted: Option<Footprint>,
 }
 
 impl Scratch<'_> {
@@ -61,7 +63,15 @@ impl Scratch<'_> {
         stop: &CancellationToken,
     ) -> Result<String, StoreError> {
         let Store { connection, snapshotter, .. } = self.store;
-        self.store.check_room(Stage::Unpack, layer.size)?;
+        let _alone = match layer.counted {
+            Some(_) => {
+                let turn = stop.run_until_cancelled(self.store.tight_unpack.lock()).await;
+                Some(turn.ok_or(StoreError::Stopped)?)
+            }
+            None => None,
+        };
+        let unpacked = layer.counted.unwrap_or(Footprint { bytes: layer.size, inodes: 0 });
+        self.store.check_need(Stage::Unpack, Need { blobs: 0, unpacked })?;
         let snapshotter_fault = |error| {
             let error = self.store.error(Stage::Unpack, error);
             match error.fault() {
@@ -73,7 +83,8 @@ impl Scratch<'_> {
         };
         let (key, name) = (self.name("unpack"), self.name("layer"));
         let mounts = self.prepare(&key, parent).await.map_err(snapshotter_fault)?;
-        let applied = self.apply(layer, &mounts, stop).await?;
+        let target = self.store.target(&mounts, parent.is_empty()).await?;
+        let applied = self.apply(layer, &target, stop).await?;
         if let Some(expected) = layer.diff_id.filter(|expected| expected.to_string() != applied) {
             let got = connection.redactor.quote(&applied);
             return Err(StoreFault::WrongDiffId { expected: expected.clone(), got }.into());
@@ -92,7 +103,7 @@ impl Scratch<'_> {
     }
 
     /// The digest of what was unpacked.
-    async fn apply(
+    pub(super) async fn apply(
         &self,
         layer: &StoredLayer<'_>,
         mounts: &[Mount],
@@ -114,8 +125,7 @@ impl Scratch<'_> {
         let mut client = DiffClient::new(store.connection.channel());
         let mut watch =
             HolderWatch::new(store.root.clone(), store.process, store.connection.redactor.clone());
-        // containerd writes straight into a lone overlay mount, and mounts anything else.
-        let uses_tmpmount = !matches!(mounts, [only] if only.r#type == "overlay");
+        let uses_tmpmount = store.uses_tmpmount(mounts);
         let limit = APPLY_LIMIT + Duration::from_secs(layer.size >> 20);
         let stopped = async {
             stop.cancelled().await;

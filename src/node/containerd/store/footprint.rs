@@ -1,0 +1,187 @@
+//! Counting what a layer takes once it is unpacked, without writing it.
+//!
+//! The count is a lower bound: it leaves out the file system's own records, and ends at the first
+//! thing that it cannot read. So a layer that it finds too large is too large.
+
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hasher},
+    io::{self, Read},
+};
+
+use bytes::{Buf, Bytes};
+use flate2::read::MultiGzDecoder;
+use tar::EntryType;
+use tokio::{sync::mpsc, task::JoinHandle};
+
+use crate::model::observation::Footprint;
+
+/// A zstd window of 32 MiB. The usual levels take 8 MiB at most.
+const MAX_WINDOW_LOG: u32 = 25;
+/// How many names are kept, to tell an entry that replaces an earlier one.
+const MAX_NAMES: usize = 200_000;
+/// How much of a long name, or of a PAX header, tells one name from another.
+const MAX_NAME_BYTES: u64 = 8 << 10;
+/// What an archive may hold beside its files' content.
+const MAX_HEADER_BYTES: u64 = 4 << 30;
+
+/// The file system that a layer is counted for.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    /// Counting ends once a layer is past this.
+    pub free_bytes: u64,
+    pub block_size: u64,
+}
+
+/// Counts a layer that comes in pieces, on a thread of its own.
+pub struct Counter {
+    pieces: mpsc::Sender<Bytes>,
+    counted: JoinHandle<Footprint>,
+}
+
+impl Counter {
+    pub fn new(space: Space) -> Self {
+        let (pieces, receiver) = mpsc::channel(2);
+        let layer = Pieces { receiver, current: Bytes::new() };
+        Self { pieces, counted: tokio::task::spawn_blocking(move || count(layer, space)) }
+    }
+
+    /// False once the count needs no more of the layer.
+    pub async fn add(&self, piece: Bytes) -> bool {
+        self.pieces.send(piece).await.is_ok()
+    }
+
+    pub async fn finish(self) -> Footprint {
+        drop(self.pieces);
+        self.counted.await.unwrap_or_default()
+    }
+}
+
+struct Pieces {
+    receiver: mpsc::Receiver<Bytes>,
+    current: Bytes,
+}
+
+impl Read for Pieces {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty() {
+            let Some(piece) = self.receiver.blocking_recv() else { return Ok(0) };
+            self.current = piece;
+        }
+        (&mut self.current).reader().read(buffer)
+    }
+}
+
+pub fn count(layer: impl Read, space: Space) -> Footprint {
+    let mut total = Footprint::default();
+    let _ = decompress(layer).and_then(|archive| add_entries(archive, space, &mut total));
+    total
+}
+
+/// By its first bytes, as containerd does.
+fn decompress<'a>(mut layer: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut magic = [0; 4];
+    layer.read_exact(&mut magic)?;
+    let layer = Read::chain(io::Cursor::new(magic), layer);
+    Ok(match magic {
+        [0x1f, 0x8b, 0x08, _] => Box::new(MultiGzDecoder::new(layer)),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            let mut decoder = zstd::Decoder::new(layer)?;
+            decoder.window_log_max(MAX_WINDOW_LOG)?;
+            Box::new(decoder)
+        }
+        _ => Box::new(layer),
+    })
+}
+
+fn add_entries(archive: impl Read, space: Space, total: &mut Footprint) -> io::Result<()> {
+    let mut archive =
+        tar::Archive::new(archive.take(space.free_bytes.saturating_add(MAX_HEADER_BYTES)));
+    let mut bytes_by_name = HashMap::new();
+    let mut name = DefaultHasher::new();
+    // Raw entries, because the library would read a long name of any size into memory.
+    for entry in archive.entries()?.raw(true) {
+        let mut entry = entry?;
+        let kind = entry.header().entry_type();
+        if matches!(kind, EntryType::GNULongName | EntryType::XHeader) {
+            let mut long_name = Vec::new();
+            entry.take(MAX_NAME_BYTES).read_to_end(&mut long_name)?;
+            name.write(&long_name);
+            continue;
+        }
+        if matches!(kind, EntryType::GNULongLink | EntryType::XGlobalHeader) {
+            continue;
+        }
+        let path = entry.header().path_bytes().into_owned();
+        name.write(&path);
+        let name = std::mem::take(&mut name).finish();
+        let is_whiteout =
+            path.rsplit(|&byte| byte == b'/').next().is_some_and(|last| last.starts_with(b".wh."));
+        if kind == EntryType::Link || is_whiteout {
+            continue;
+        }
+        match bytes_by_name.remove(&name) {
+            Some(replaced) => total.bytes -= replaced,
+            None => total.inodes += 1,
+        }
+        // By what is there, since a header can claim any size.
+        let most = space.free_bytes.saturating_sub(total.bytes).saturating_add(1);
+        let size = io::copy(&mut (&mut entry).take(most), &mut io::sink())?;
+        let bytes = size.next_multiple_of(space.block_size.max(1));
+        total.bytes += bytes;
+        if total.bytes > space.free_bytes {
+            break;
+        }
+        if bytes_by_name.len() < MAX_NAMES {
+            bytes_by_name.insert(name, bytes);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    const SPACE: Space = Space { free_bytes: 1 << 20, block_size: 4096 };
+
+    fn archive(entries: &[(EntryType, &str, usize)]) -> Vec<u8> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for &(kind, name, size) in entries {
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(kind);
+            header.set_size(size as u64);
+            archive.append_data(&mut header, name, &*vec![0; size]).unwrap();
+        }
+        archive.into_inner().unwrap()
+    }
+
+    #[test]
+    fn only_what_stays_on_the_disk_counts_in_any_compression() {
+        let long = "x".repeat(120);
+        let plain = archive(&[
+            (EntryType::Directory, "d", 0),
+            (EntryType::Regular, "d/replaced", 100_000),
+            (EntryType::Regular, "d/replaced", 4097),
+            (EntryType::Link, "d/hard", 0),
+            (EntryType::Regular, "d/.wh.gone", 0),
+            (EntryType::Regular, &format!("{long}/a"), 1),
+            (EntryType::Regular, &format!("{long}/b"), 0),
+        ]);
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(&plain).unwrap();
+        for layer in [gzip.finish().unwrap(), zstd::encode_all(&*plain, 1).unwrap(), plain] {
+            assert_eq!(count(&*layer, SPACE), Footprint { bytes: 3 * 4096, inodes: 4 });
+        }
+    }
+
+    #[test]
+    fn counting_ends_past_the_free_space_and_believes_no_header() {
+        let layer = archive(&[(EntryType::Regular, "a", 3 << 20), (EntryType::Regular, "b", 1)]);
+        assert_eq!(count(&*layer, SPACE), Footprint { bytes: (1 << 20) + 4096, inodes: 1 });
+        assert_eq!(count(&layer[..1024], SPACE), Footprint { bytes: 4096, inodes: 1 });
+        assert_eq!(count(&b"no archive"[..], SPACE), Footprint::default());
+    }
+}
