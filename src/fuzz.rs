@@ -53,6 +53,7 @@ pub fn certificates(data: &[u8]) {
 pub fn inputs(data: &[u8]) {
     from_people::input(data);
     from_people::url_list(data);
+    from_people::saved_report(data);
 }
 
 pub fn messages(data: &[u8]) {
