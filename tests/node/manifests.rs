@@ -24,6 +24,8 @@ fn no_image_for_this_platform() {
         node.registry(REGISTRY).push_image(TAG, &spec.build());
         let expect = fails("manifest.no_platform").mentions(&["linux/mips64le", "linux/loong64"]);
         node.check(APP, expect.containerd_says("no match for platform"));
+        // The failed pull may have left the index in the store.
+        node.probe(&[APP]).assert(1, &["manifest.no_platform"]);
         node.probe(&["--platform", "linux/loong64", APP]).assert(0, &[]);
     });
 }
