@@ -1,5 +1,6 @@
 //! Holds `src` to the import table in ARCHITECTURE.md, and to the rules that go with it.
 
+mod flags;
 mod imports;
 mod source;
 mod table;
