@@ -8,6 +8,10 @@ use url::Url;
 
 use super::{Host, Quoted, Secret};
 
+/// Stands in a proxy's or a mirror's URL for the part of a login that Go takes for the host. That
+/// part is not kept, and its look-up fails either way.
+pub const CUT_LOGIN_HOST: &str = "login-is-not-percent-encoded.invalid";
+
 const MAX_BYTES: usize = 8192;
 const ENDS_AUTHORITY: [char; 3] = ['/', '?', '#'];
 const HIDDEN: &str = "…";

@@ -5,7 +5,7 @@ use std::{os::unix::fs::symlink, process::Command};
 use serde_json::json;
 
 use crate::{
-    APP, CI, REGISTRY, STALE, TAG,
+    APP, CI, REGISTRY, STALE, TAG, host_table,
     support::{Answer, Login, Node, Site, fails, items, passes, sealed, write},
 };
 
@@ -54,6 +54,21 @@ fn a_manifest_is_probed_with_its_own_pull_secret() {
                 node.probe(&["-vv", "-o", format, "-f", &pod, "-f", &secret]).assert(code, &[fact]);
             }
         }
+        let misspelt = write("/run/misspelt.yaml", format!("kind: SECRET\ntype: {docker}"));
+        assert!(node.run(&["-f", &misspelt]).assert(2, &[]).stderr.contains("SECRET"));
+    });
+}
+
+#[test]
+fn a_mirrors_password_with_a_slash_is_not_printed() {
+    sealed(|node| {
+        node.registry(REGISTRY).push(TAG);
+        node.keep_secret(Login { user: "ci", password: "ci:64321" });
+        node.keep_secret(Login { user: "ci", password: "Winter" });
+        node.hosts_toml(REGISTRY, host_table("ci:64321/Winter@mirror.example.test", ""));
+        // containerd would drop that login even if it were encoded.
+        let expected = passes().warns("dns.nxdomain").warns("config.unknown_setting");
+        node.check(APP, expected.mentions(&["not-percent-encoded"]));
     });
 }
 

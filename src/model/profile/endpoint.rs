@@ -7,7 +7,9 @@ use regex::Regex;
 use url::Url;
 
 use super::TlsSettings;
-use crate::model::{Host, Redactor, Reference, Secret, decode_auth};
+use crate::model::{
+    FileUrl, Host, InvalidUrl, Redactor, Reference, Secret, decode_auth, file_url::CUT_LOGIN_HOST,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -48,6 +50,9 @@ impl Address {
             Some(("https", rest)) => (Scheme::Https, rest),
             _ => return Err(InvalidAddress::Scheme),
         };
+        if matches!(FileUrl::parse(url), Err(InvalidUrl::UnclearLogin)) {
+            return Ok(Self { scheme, host: Host::new(CUT_LOGIN_HOST, None), path: String::new() });
+        }
         let rest = rest.split(['?', '#']).next().unwrap_or(rest);
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let host = authority.rsplit('@').next().unwrap_or(authority);

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::Env;
-use crate::model::{Host, Secret};
+use crate::model::{Host, Secret, file_url::CUT_LOGIN_HOST};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -71,8 +71,7 @@ impl Proxy {
     /// becomes the host, which is where "lookup http: no such host" comes from.
     fn misread(variable: &'static str, value: &str) -> Option<Self> {
         if has_cut_login(value) && !has_bad_escape(value) {
-            // Go looks up a part of the login. That is not kept, and its look-up fails either way.
-            let host = Host::new("malformed.invalid", Some(80));
+            let host = Host::new(CUT_LOGIN_HOST, Some(80));
             return Some(Self { kind: ProxyKind::Http, host, login: None, variable });
         }
         let scheme = value.split_once("://")?.0;
@@ -293,8 +292,8 @@ mod tests {
         for (value, host) in [
             ("http://u:50%@p:1", None),
             ("http://u:a#b@p:1", Some("http")),
-            ("http://u:2024/b@p:1", Some("malformed.invalid")),
-            ("u:a@b?c@p:1", Some("malformed.invalid")),
+            ("http://u:2024/b@p:1", Some(CUT_LOGIN_HOST)),
+            ("u:a@b?c@p:1", Some(CUT_LOGIN_HOST)),
             (r"http://CORP\u:a@p:1", Some("http")),
             ("\"http://p:1\"", Some("\"http")),
         ] {
