@@ -16,6 +16,8 @@ pub enum InputError {
     Line { line: usize, cause: String },
     #[error("it names no image: {0}")]
     NoImage(&'static str),
+    #[error("a pull secret in it has the kind \"{0}\", and Kubernetes takes only \"Secret\"")]
+    MisspeltSecret(String),
     #[error("it names no URL")]
     NoUrl,
     #[error("it has more than the limit of {0} {1}")]

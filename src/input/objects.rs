@@ -8,6 +8,7 @@ use super::{
     images::Images,
     secrets::{SecretNames, Secrets},
 };
+use crate::model::text;
 
 /// What looks like a pod spec in these is data, a schema or a pattern to match pods against.
 const NO_PODS: &[&str] = &["ConfigMap", "CustomResourceDefinition"];
@@ -45,16 +46,23 @@ fn object(
     if let Node::List(items) = node {
         return items.iter().try_for_each(|item| object(item, kind, images, secrets));
     }
+    let group = node.text("apiVersion").unwrap_or_default();
+    // In the core group, only a list has items.
+    let core_list = (group == "v1").then_some("");
     if let Some(items) = node.get("items")
-        && let Some(listed_kind) = kind.unwrap_or("List").strip_suffix("List")
+        && let Some(listed_kind) = kind.unwrap_or("List").strip_suffix("List").or(core_list)
     {
         return object(items, Some(listed_kind), images, secrets);
     }
-    let group = node.text("apiVersion").unwrap_or_default();
     let is_custom = group.contains('.');
+    let has_docker_type =
+        node.text("type").is_some_and(|name| name.starts_with("kubernetes.io/docker"));
     match kind {
         Some("Secret") if is_custom => return Ok(()),
         Some("Secret") => return secrets.add_secret(node),
+        Some(kind) if has_docker_type && !is_custom => {
+            return Err(InputError::MisspeltSecret(text::printable(kind, 60)));
+        }
         Some("ServiceAccount") if !is_custom => return secrets.add_account(node),
         Some(kind) if NO_PODS.contains(&kind) => return Ok(()),
         _ if POLICY_GROUPS.iter().any(|policy| group.contains(policy)) => return Ok(()),

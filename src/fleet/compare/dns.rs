@@ -70,7 +70,8 @@ mod tests {
     fn step(status: &str, detail: &str, addresses: &[u8]) -> Step {
         let addresses: Vec<_> = addresses.iter().map(|last| format!("10.0.0.{last}")).collect();
         let step = json!({
-            "stage": "dns", "status": status, "detail": detail, "duration_ms": 1, "addresses": addresses,
+            "stage": "dns", "status": status, "detail": detail, "duration_ms": 1,
+            "addresses": addresses,
         });
         serde_json::from_value(step).unwrap()
     }
