@@ -77,10 +77,7 @@ fn ca_elsewhere(host: &Host, file: &Path, why: UnloadedCa, pull: &PullContext<'_
                 "a loose certificate counts only as *.crt, in the registry's own directory under \
                  config_path, with no hosts.toml beside it",
             );
-            // A token service or a blob store takes the CAs of the endpoint that named it.
-            let all = pull.route.endpoints.as_deref().unwrap_or_default();
-            let only = all.first().filter(|_| all.len() == 1);
-            let Some(endpoint) = all.iter().find(|it| it.host() == *host).or(only) else {
+            let Some(endpoint) = pull.route.endpoint_for(host) else {
                 return add(finding);
             };
             let setting = HostSetting::Ca(ca());

@@ -1,7 +1,11 @@
 //! What the rehearsals have shown, written over the findings that offer each change.
 
+mod other_pulls;
+mod sentences;
+
+pub use self::other_pulls::vet;
+use self::sentences::{describe, paragraph};
 use super::{
-    brief,
     finding::Wording,
     remedy::{env_file, hosts_source, then_restart},
     words::puller,
@@ -10,7 +14,7 @@ use crate::{
     model::{
         Depth, Finding, Quoted, Reference, Stage,
         observation::{Change, Fault, Objection, Proposal, Rehearsal, RehearsalWalk, UnloadedCa},
-        profile::{NodeProfile, Route, Scheme},
+        profile::{Route, Scheme},
         text,
     },
     verdict::{
@@ -206,8 +210,11 @@ impl Told<'_> {
                 format!("with {to}://{}", endpoint.host_under(*to))
             }
             Change::LeaveOutMirror(mirror) => format!("without the mirror {}", mirror.host),
-            Change::TrustCa { file, why: UnloadedCa::InHostsDir, endpoint } => {
+            Change::TrustCa { file, endpoint: Some(endpoint), .. } => {
                 format!("with {} as the CA of {}", file.display(), endpoint.host)
+            }
+            Change::TrustCa { file, why: UnloadedCa::InHostsDir, .. } => {
+                format!("with {} among the roots, and so trusted for every host", file.display())
             }
             Change::TrustCa { file, .. } => format!("with {} among the roots", file.display()),
             Change::ReloadRoots => "with the roots that a restart would load".into(),
@@ -322,7 +329,8 @@ fn why_unseen(unseen: &Unseen) -> String {
     match unseen {
         Unseen::Login => format!("it may need the login, which {NO_LOGIN}"),
         Unseen::ProxyLogin => "the proxy wants its login, which a rehearsal never sends in the \
-                               clear. To try it with the login, run again with --proxy."
+                               clear. To try it with the login, run pullprobe IMAGE --proxy URL \
+                               on the node."
             .into(),
         Unseen::Slow(host, wait) => format!(
             "{host} gave no answer in {}, which is as long as a rehearsal waits.",
@@ -331,19 +339,6 @@ fn why_unseen(unseen: &Unseen) -> String {
         Unseen::OutOfTime => "the rehearsal ran out of time.".into(),
         Unseen::ProbeLimit => "the rehearsal met one of the probe's own limits.".into(),
     }
-}
-
-/// `cause at host (a few words)`.
-fn describe(fault: &Fault, node: &NodeProfile) -> String {
-    match fault.registry() {
-        Some(it) => format!("{} at {} ({})", it.cause, it.place.host, brief::registry(it, node)),
-        None => fault.cause().to_string(),
-    }
-}
-
-/// No name in it can start a new line, which could pass for one to type.
-fn paragraph(text: impl AsRef<str>) -> String {
-    text::printable(text.as_ref(), 2000)
 }
 
 fn has_commands(fix: &str) -> bool {

@@ -4,6 +4,7 @@
 //! people and `script` writes for a shell, so that the two cannot differ.
 
 mod bottlerocket;
+mod caution;
 mod change;
 mod command;
 mod config;
@@ -11,6 +12,7 @@ mod cure;
 mod edit;
 mod environment;
 mod hosts;
+mod hosts_dir;
 mod managed;
 mod place;
 mod plan;
@@ -53,7 +55,7 @@ impl Finding {
             Remedy::SetOnHost { route, endpoint, setting } => {
                 hosts::plan(route, endpoint, &setting, node)
             }
-            Remedy::LinkHosts { found, expected } => hosts::link(found, &expected),
+            Remedy::LinkHosts { found, expected } => hosts_dir::link(found, &expected, node),
             Remedy::SetConfigPath(directory) => config::config_path(directory, node),
             Remedy::Import(file) => config::import(file, node),
             Remedy::EnableCri => config::enable_cri(node),

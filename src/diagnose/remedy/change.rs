@@ -60,6 +60,7 @@ pub enum EnvChange<'a> {
 }
 
 /// A CA to trust. It is never the server's own copy: anyone in the path can send one.
+#[derive(Clone)]
 pub struct Ca<'a> {
     /// None for one that the user must get.
     pub file: Option<&'a Path>,

@@ -5,12 +5,12 @@ use std::path::Path;
 use super::{
     edit,
     place::config_source,
-    plan::{Edit, Place, Plan, Step},
+    plan::{Condition, Edit, Place, Plan, Step},
     quote,
 };
 use crate::model::{
     Platform,
-    profile::{ConfigFiles, Distribution, NodeProfile},
+    profile::{ConfigFiles, Distribution, NodeProfile, Snapshot},
     text,
 };
 
@@ -85,21 +85,25 @@ pub fn config_path(directory: &Path, node: &NodeProfile) -> Plan {
         );
         first.steps.push(Step::by_hand(advice, []));
     }
-    let woken = node.containerd.setup.hosts_dirs.iter();
-    let risky: Vec<_> = woken
-        .filter(|it| it.directory.parent() == Some(root))
-        .filter(|it| it.is_unsafe || (it.diverts && it.directory != directory))
-        .map(|it| it.directory.display())
+    let all = node.containerd.setup.hosts_dirs.iter();
+    let woken: Vec<_> = all.filter(|found| found.directory.parent() == Some(root)).collect();
+    let is_for_others = |found: &Path| found != directory || found.ends_with("_default");
+    let risky: Vec<_> = (woken.iter())
+        .filter(|found| found.is_unsafe || (found.diverts && is_for_others(&found.directory)))
+        .map(|found| found.directory.display())
         .collect();
     if !risky.is_empty() {
         let advice = format!(
-            "First check {}. Once read, those settings would bypass a registry, skip verification \
-             or need a file that does not load.",
+            "First check {}. Once read, those settings would send other pulls to other hosts, \
+             skip verification or need a file that does not load.",
             text::list(risky.iter().take(8))
         );
         first.steps.push(Step::by_hand(advice, []));
     }
-    first.then(set_registry_key(&[], "config_path", &quote::string(root.display()), node))
+    let files = woken.iter().flat_map(|found| found.toml_files.clone()).collect();
+    first
+        .provided(Condition::Unchanged(Snapshot { patterns: vec![root.join("*/*.toml")], files }))
+        .then(set_registry_key(&[], "config_path", &quote::string(root.display()), node))
 }
 
 pub fn imports(file: &Path, node: &NodeProfile) -> String {

@@ -18,13 +18,15 @@ pub fn with_cure(failure: Finding, warnings: &[Finding]) -> Finding {
     });
     let Some(warning) = scripted.find(|it| !failure.rehearsed && explains(it, &failure)) else {
         return match failure.script {
-            Some(_) => failure.fix("With -o script, pullprobe prints this fix as a script."),
+            Some(_) => {
+                failure.fix("On the node, pullprobe IMAGE -o script prints this fix as a script.")
+            }
             None => failure,
         };
     };
     let pointer = format!(
-        "Make the fix of the warning {}, which probably explains this. With -o script, pullprobe \
-         prints it as a script.",
+        "Make the fix of the warning {}, which probably explains this. On the node, pullprobe \
+         IMAGE -o script prints it as a script.",
         warning.cause
     );
     // Its own steps would be a second way to the same end, and not the script's.

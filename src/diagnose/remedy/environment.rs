@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{
+    caution,
     change::EnvChange,
     place::{self, Owner, owner},
-    plan::{Edit, Line, Place, Plan, Step, with_login},
+    plan::{Condition, Edit, Line, Place, Plan, Step, with_login},
 };
 use crate::model::{
     Quoted,
@@ -75,12 +76,15 @@ pub fn plan(change: &EnvChange<'_>, node: &NodeProfile) -> Plan {
         return Plan::of([Step::by_hand(advice, lines)]);
     };
     let service = &node.containerd.setup.service;
-    if let EnvChange::Proxy { set_in: Some(file), .. } = change
+    let mut is_pending_edit = false;
+    if let EnvChange::Proxy { set_in: Some(file), no_proxy, .. } = change
         && (file.parent() == drop_in_dir(node).as_deref()
             || service.env_file.as_ref().is_some_and(|(own, _)| own == file))
     {
         // It only waits for the restart, and so needs no login from the user.
         variables.remove(0);
+        is_pending_edit = (service.pending.iter())
+            .all(|(name, source)| source == file && only_adds_proxy(name, no_proxy, node));
     }
     // Without the prefix, the distribution's kubelet and API server would get it too.
     let prefix = if distribution.layout().program.is_some() { "CONTAINERD_" } else { "" };
@@ -101,7 +105,18 @@ pub fn plan(change: &EnvChange<'_>, node: &NodeProfile) -> Plan {
                     written %%.";
         planned = planned.note(rule.to_owned());
     }
-    planned
+    Plan { is_pending_edit, ..planned }
+}
+
+/// Whether the waiting value of `name` takes nothing from the daemon that the fix would put back.
+fn only_adds_proxy(name: &str, no_proxy: &[Quoted], node: &NodeProfile) -> bool {
+    let stays = |entry: &str| no_proxy.iter().any(|new| new.as_str() == entry);
+    match &*name.to_uppercase() {
+        "HTTP_PROXY" => node.proxy.http.is_none(),
+        "HTTPS_PROXY" => node.proxy.https.is_none(),
+        "NO_PROXY" => node.proxy.no_proxy_entries().all(stays),
+        _ => false,
+    }
 }
 
 fn drop_in_dir(node: &NodeProfile) -> Option<PathBuf> {
@@ -165,7 +180,12 @@ fn in_drop_in(variables: &[(String, Value)], node: &NodeProfile) -> Plan {
             .to_owned()
     });
     let file = next_drop_in(&directory, &service.drop_ins);
-    Plan::of([Step::Create { file, lines: lines(variables, true) }, Step::RestartWithNewUnit])
+    let create = Step::Create { file, lines: lines(variables, true) };
+    let shared = service.drop_ins_shared_with.as_ref();
+    let neighbours = vec![directory.with_file_name("*.d")];
+    Plan::of(shared.map(|other| caution::separate(&directory, other)))
+        .then(Plan::of([create, Step::RestartWithNewUnit]))
+        .provided(Condition::NotShared { directory, other_name: String::new(), neighbours })
         .note(kubespray)
 }
 

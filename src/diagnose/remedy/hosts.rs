@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::{
     change::{Ca, HostSetting},
-    config, edit,
+    config, edit, hosts_dir,
     place::{Owner, config_source, hosts_source, owner},
-    plan::{Edit, Input, Line, Place, Plan, Step},
+    plan::{Condition, Edit, Input, Line, Place, Plan, Step},
     quote, trust,
 };
 use crate::model::profile::{
@@ -32,10 +32,13 @@ pub fn plan(
             let host = &endpoint.address.host;
             Plan::of([Step::by_hand(format!("Use the runtime's own settings for {host}."), [])])
         }
-        (Owner::Caller, _) => target.by_hand(setting).note(
-            (node.containerd.config_path.is_empty())
-                .then(|| "Pass that file's grandparent directory as --hosts-dir.".to_owned()),
-        ),
+        (Owner::Caller, _) => {
+            target.by_hand(setting).note((node.containerd.config_path.is_empty()).then(|| {
+                "Give that file's grandparent directory to the client, as in pullprobe IMAGE \
+                     --view caller --hosts-dir DIR."
+                    .to_owned()
+            }))
+        }
         (Owner::Daemon(_), HostSetting::Ca(ca)) => target.ca(ca),
         (Owner::Daemon(_), _) => match (hosts_source(node), setting) {
             (Some(file), _) => target.in_registries_yaml(&file, setting),
@@ -43,11 +46,6 @@ pub fn plan(
             (None, _) => target.client_certificate(),
         },
     }
-}
-
-/// A link, so that the paths in the file still lead where they did.
-pub fn link(found: &Path, expected: &Path) -> Plan {
-    Plan::of([Step::Link { target: found.into(), link: expected.into() }])
 }
 
 /// As settings give it, which is with no path unless it has its own.
@@ -68,13 +66,8 @@ impl Target<'_> {
         self.node.containerd.reads_hosts_dirs()
     }
 
-    /// `_default` is in force, and a directory of the registry's own would take its place.
-    fn uses_default(&self) -> bool {
-        self.route.source.iter().flatten().any(|part| part == "_default")
-    }
-
     fn make_directory(&self) -> Option<Step> {
-        (self.route.source.is_none() || self.uses_default())
+        (self.route.source.is_none() || self.route.uses_default())
             .then(|| Step::MakeHostsDir(self.directory().into()))
     }
 
@@ -115,22 +108,22 @@ impl Target<'_> {
     /// With no restart where the registry's own directory can take it. Otherwise it goes to the
     /// system's roots, which no tool generates and no other setting conflicts with.
     fn ca(&self, ca: &Ca<'_>) -> Plan {
-        let (source, setup) = (hosts_source(self.node), &self.node.containerd.setup);
         let file = self.directory().join(format!("pullprobe-{}.crt", quote::tag(&ca.name)));
         let copy = || self.make_directory().into_iter().chain([trust::copy(ca, &file)]);
-        let lasts = source.is_none() && !setup.has_kubespray;
-        if self.reads_dirs() && lasts && !self.uses_default() {
+        if self.route.takes_own_ca(self.node) {
             if matches!(self.route.hosts_toml, HostsToml::Absent) {
                 let note = "containerd reads that file only while no hosts.toml lies beside it.";
-                return Plan::of(copy()).note(note.to_owned());
+                let is_alone = Condition::Absent(file.with_file_name("hosts.toml"));
+                return self.in_directory(copy()).provided(is_alone).note(note.to_owned());
             }
             let all = self.endpoint.tls.files.ca.iter().chain([&file]);
-            if let Some(edit) = self.set("ca", &quote::list(all.map(|it| it.display()))) {
-                return Plan::of(copy().chain([edit]));
-            }
+            return match self.set("ca", &quote::list(all.map(|path| path.display()))) {
+                Some(edit) => self.in_directory(copy().chain([edit])),
+                None => self.by_hand(&HostSetting::Ca(ca.clone())),
+            };
         }
         let host = &self.endpoint.address.host;
-        trust::system_wide(ca, self.node).note(source.map(|source| {
+        trust::system_wide(ca, self.node).note(hosts_source(self.node).map(|source| {
             format!(
                 "To trust it for this host alone, name it as configs.\"{host}\".tls.ca_file in \
                  {source} instead."
@@ -149,7 +142,7 @@ impl Target<'_> {
             ["cert", "key"].map(|end| self.directory().join(format!("{stem}.{end}")));
         let pair = format!("[{}]", quote::list([certificate.display(), key.display()]));
         let named = match self.route.hosts_toml {
-            _ if self.uses_default() => return self.by_hand(&setting),
+            _ if self.route.uses_default() => return self.by_hand(&setting),
             HostsToml::Absent if old.is_empty() => None,
             _ => match self.set("client", &pair) {
                 None => return self.by_hand(&setting),
@@ -194,7 +187,13 @@ impl Target<'_> {
         };
         let Some(step) = step else { return self.by_hand(&HostSetting::PlainHttp) };
         let is_new = !matches!(step, Step::Edit(Edit { save_as: None, .. }));
-        self.in_directory(self.make_directory().filter(|_| is_new).into_iter().chain([step]))
+        let for_all = (self.route.uses_default() && !is_new).then(|| {
+            let advice = "First check that every registry's images and logins may go to this host \
+                          unprotected: the file in _default is for all of them.";
+            Step::by_hand(advice, [])
+        });
+        let directory = self.make_directory().filter(|_| is_new);
+        self.in_directory(for_all.into_iter().chain(directory).chain([step]))
     }
 
     /// `own_file` is the registry's own, where `outline` is that of `_default`.
@@ -205,7 +204,7 @@ impl Target<'_> {
         }
         if table.is_empty() {
             let edit = edit::set(outline, &[], "server", &quote::string(url))?;
-            if !self.uses_default() || self.endpoint.is_mirror {
+            if !self.route.uses_default() || self.endpoint.is_mirror {
                 return Some(edit);
             }
             // A path in a copy could lead somewhere else.
@@ -234,7 +233,8 @@ impl Target<'_> {
              in its inventory too, or its next run may undo the change."
                 .to_owned()
         });
-        let plan = Plan::of(steps).note(kubespray);
+        let plan =
+            hosts_dir::guard(self.directory(), self.node).then(Plan::of(steps)).note(kubespray);
         if self.reads_dirs() || owner(self.node) == Owner::Caller {
             return plan;
         }
@@ -256,7 +256,7 @@ impl Target<'_> {
         };
         let file = self.directory().join("hosts.toml");
         let advice = format!("In {}, give the host this entry, and no other:", file.display());
-        let default = self.uses_default().then(|| {
+        let default = self.route.uses_default().then(|| {
             "That file takes the place of the one in _default, so start from a copy of that one."
                 .to_owned()
         });

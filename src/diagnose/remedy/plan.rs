@@ -1,10 +1,10 @@
 //! A remedy for one node: the steps that make it there.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::model::{
     Digest,
-    profile::{FileState, Proxy, TrustTool},
+    profile::{FileState, Proxy, Snapshot, TrustTool},
 };
 
 #[derive(Default)]
@@ -12,22 +12,60 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Sentences that follow the steps, in the text and in the script's comment.
     pub notes: Vec<String>,
+    pub conditions: Vec<Condition>,
+    /// The edit that waits for a restart is this very fix.
+    pub is_pending_edit: bool,
+}
+
+/// What the probe saw, and the script checks again, because the steps do harm without it.
+pub enum Condition {
+    Unchanged(Snapshot),
+    Absent(PathBuf),
+    /// No link gives one of the `neighbours`, which are patterns, this directory or its
+    /// `hosts.toml`. One that is called `other_name` is for the same thing.
+    NotShared {
+        directory: PathBuf,
+        other_name: String,
+        neighbours: Vec<PathBuf>,
+    },
 }
 
 impl Plan {
     pub fn of(steps: impl IntoIterator<Item = Step>) -> Self {
-        Self { steps: steps.into_iter().collect(), notes: Vec::new() }
+        Self { steps: steps.into_iter().collect(), ..Self::default() }
     }
 
     pub fn then(mut self, next: Self) -> Self {
         self.steps.extend(next.steps);
         self.notes.extend(next.notes);
+        self.conditions.extend(next.conditions);
+        self.is_pending_edit |= next.is_pending_edit;
         self
     }
 
     pub fn note(mut self, note: impl Into<Option<String>>) -> Self {
         self.notes.extend(note.into());
         self
+    }
+
+    pub fn provided(mut self, condition: impl Into<Option<Condition>>) -> Self {
+        self.conditions.extend(condition.into());
+        self
+    }
+
+    /// The files and links that the steps write.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Copy { to: file, .. }
+            | Step::Create { file, .. }
+            | Step::Link { link: file, .. } => Some(&**file),
+            Step::Edit(edit) => Some(edit.save_as.as_deref().unwrap_or(&edit.file.path)),
+            _ => None,
+        })
+    }
+
+    pub fn only_restarts(&self) -> bool {
+        matches!(self.steps[..], [Step::Restart])
     }
 
     pub fn restarts(&self) -> bool {

@@ -1,12 +1,16 @@
 //! A plan as a POSIX shell script.
 //!
-//! It has three parts: checks, which change nothing; the changes, each skipped if it is there; and
-//! an undo, which runs if a change or the restart fails. All of it is one subshell, so that a paste
-//! cannot end the user's own shell, and so that half a script runs nothing.
+//! It has three parts: checks, which change nothing; an undo, which it saves on the node and runs
+//! after any failure or signal; and the changes, each skipped if it is there. All of it is one
+//! subshell, so that a paste cannot end the user's shell, and so that half a script runs nothing.
 
+mod conditions;
 mod files;
+mod journal;
 mod part;
 mod service;
+
+use std::path::Path;
 
 use self::part::Part;
 use super::{
@@ -23,31 +27,32 @@ set -eu
 umask 022
 stop() { printf 'pullprobe: %s Nothing was changed.\n' "$1" >&2; exit 1; }"#;
 
-const CALLED_BY_TRAP: &str = "# shellcheck disable=SC2317,SC2329 # The trap calls it.";
-
 /// None where a person must act, or where the probe has only guessed at the node's settings.
 pub fn write(plan: &Plan, node: &NodeProfile) -> Option<String> {
     let has_seen_daemon = node.env_source != EnvSource::Caller
         && (node.containerd.pid.is_some() || node.has_host_root);
-    let only_restarts = matches!(plan.steps[..], [Step::Restart]);
-    if !matches!(owner(node), Owner::Daemon(_)) || !(has_seen_daemon || only_restarts) {
+    if !matches!(owner(node), Owner::Daemon(_)) || !(has_seen_daemon || plan.only_restarts()) {
         return None;
     }
-    let parts = plan.steps.iter().map(|step| part(step, node)).collect::<Option<Vec<_>>>()?;
-    let mut lines = comment(&parts, plan, node);
+    let parts = plan.steps.iter().map(|step| part(step, plan, node)).collect::<Option<Vec<_>>>()?;
+    let journal = journal::directory(&parts);
+    let mut lines = comment(&parts, plan, journal.as_deref(), node);
     lines.extend(START.lines().map(String::from));
-    lines.extend(checks(&parts));
-    lines.extend(changes(&parts));
-    lines.push(")".into());
+    lines.extend(checks(&parts, &conditions::checks(plan, node)));
+    match &journal {
+        Some(journal) => lines.extend(journal::changes(&parts, journal)),
+        None => lines.extend(parts.iter().flat_map(|part| part.commands.clone())),
+    }
+    lines.extend(["echo 'pullprobe: Done. Probe the image again.' || :".into(), ")".into()]);
     // A path with a line break in it could leave a comment, so such a plan is left to a person.
     let is_printable = |line: &String| text::printable(line, usize::MAX) == *line;
     lines.iter().all(is_printable).then(|| lines.join("\n") + "\n")
 }
 
-fn part(step: &Step, node: &NodeProfile) -> Option<Part> {
+fn part(step: &Step, plan: &Plan, node: &NodeProfile) -> Option<Part> {
     Some(match step {
-        Step::MakeHostsDir(directory) => files::make_directory(directory),
-        Step::Copy { from, to } => files::copy(from, to),
+        Step::MakeHostsDir(directory) => files::new_directory(directory, plan),
+        Step::Copy { from, to } => files::copy(from, to, plan),
         Step::Create { file, lines } => files::create(file, lines),
         Step::Edit(edit) => files::edit(edit),
         Step::Link { target, link } => files::link(target, link),
@@ -59,24 +64,23 @@ fn part(step: &Step, node: &NodeProfile) -> Option<Part> {
     })
 }
 
-fn comment(parts: &[Part], plan: &Plan, node: &NodeProfile) -> Vec<String> {
+fn comment(parts: &[Part], plan: &Plan, journal: Option<&Path>, node: &NodeProfile) -> Vec<String> {
     let mut lines = vec![
         "#!/bin/sh".to_owned(),
         format!("# pullprobe wrote this for the node {}. Run it there, as root.", node.name),
     ];
-    let mut section = |title: &str, items: Vec<&String>| {
+    let mut section = |title: &str, items: Vec<String>| {
         if !items.is_empty() {
             lines.extend(["#".into(), format!("# {title}")]);
             lines.extend(items.iter().map(|item| format!("#   {item}")));
         }
     };
-    section("It needs:", parts.iter().filter_map(|part| part.needs.as_ref()).collect());
-    section("It changes:", parts.iter().map(|part| &part.effect).collect());
-    let undone = parts.iter().rev().filter_map(|part| Some(&part.undo.as_ref()?.command));
-    section("To undo it:", undone.chain(parts.iter().flat_map(|part| &part.reload)).collect());
+    section("It needs:", parts.iter().filter_map(|part| part.needs.clone()).collect());
+    section("It changes:", parts.iter().map(|part| part.effect.clone()).collect());
+    section("To undo it:", journal.map(journal::undo_command).into_iter().collect());
     let pending = node.notices.iter().filter_map(|notice| match notice {
         Notice::Stale { file, .. } if plan.restarts() => {
-            Some(format!("The restart also loads what has changed in {}.", file.display()))
+            Some(format!("The restart loads what has changed in {}.", file.display()))
         }
         _ => None,
     });
@@ -90,50 +94,18 @@ fn comment(parts: &[Part], plan: &Plan, node: &NodeProfile) -> Vec<String> {
     lines
 }
 
-fn checks(parts: &[Part]) -> Vec<String> {
+fn checks(parts: &[Part], conditions: &Part) -> Vec<String> {
+    let all = || parts.iter().chain([conditions]);
     let mut lines = Vec::new();
-    for helper in parts.iter().flat_map(|part| &part.helpers) {
+    for helper in all().flat_map(|part| &part.helpers) {
         if !lines.iter().any(|line: &String| helper.lines().next() == Some(line)) {
             lines.extend(helper.lines().map(String::from));
         }
     }
     lines.push(String::new());
-    lines.extend(parts.iter().flat_map(|part| part.inputs.clone()));
+    lines.extend(all().flat_map(|part| part.inputs.clone()));
     lines.push(r#"[ "$(id -u)" = 0 ] || stop 'Run this as root.'"#.into());
-    lines.extend(parts.iter().flat_map(|part| part.checks.clone()));
-    lines
-}
-
-fn changes(parts: &[Part]) -> Vec<String> {
-    let indented = |lines: &[String]| lines.iter().map(|it| format!("  {it}")).collect::<Vec<_>>();
-    let undos = parts.iter().zip(1..).filter_map(|(part, at)| Some((part.undo.as_ref()?, at)));
-    let undos: Vec<_> = undos.collect();
-    let mut lines = vec![String::new()];
-    if !undos.is_empty() {
-        lines.extend(["made=0", CALLED_BY_TRAP, "undo() {", "  set +e"].map(String::from));
-        lines.push(
-            "  echo 'pullprobe: That failed, so what this run changed is undone.' >&2".into(),
-        );
-        for (undo, at) in undos.iter().rev() {
-            lines.push(format!("  case $made in *,{at}*) {} ;; esac", undo.command));
-        }
-        let reloads = parts.iter().flat_map(|part| &part.reload);
-        lines.extend(reloads.map(|command| format!("  [ \"$made\" = 0 ] || {command}")));
-        lines.extend(
-            ["  exit 1", "}", "trap undo EXIT", "trap exit HUP INT TERM", ""].map(String::from),
-        );
-    }
-    for (part, at) in parts.iter().zip(1..) {
-        let Some(undo) = &part.undo else {
-            lines.extend(part.commands.clone());
-            continue;
-        };
-        lines.push(format!("if ! {}; then", undo.is_made));
-        lines.extend(indented(&part.commands));
-        // Only now, since a step that fails has changed nothing.
-        lines.extend([format!("  made=$made,{at}"), "fi".into()]);
-    }
-    lines.extend((!undos.is_empty()).then(|| "trap - EXIT".into()));
-    lines.push("echo 'pullprobe: Done. Probe the image again.'".into());
+    lines.extend(all().flat_map(|part| part.checks.clone()));
+    lines.push(String::new());
     lines
 }

@@ -1,6 +1,7 @@
 //! A plan's steps, for a person to follow.
 
 use super::{
+    caution::cautions,
     place,
     plan::{Edit, Input, Line, Place, Plan, Step},
     quote::path_word,
@@ -16,9 +17,9 @@ const IS_PAIR: &str = "key=$(openssl pkey -pubout -in client.key) && \
 impl Finding {
     /// Words `plan` as the fix, and makes it the script if a machine can follow it.
     pub(super) fn follow(self, lead: &str, plan: &Plan, node: &NodeProfile) -> Self {
-        let caution = restart_caution(plan, node);
-        let script = script::write(plan, node).filter(|_| caution.is_none());
-        let mut finding = caution.into_iter().fold(Self { script, ..self }, Self::fix).fix(lead);
+        let cautions = cautions(plan, self.cause, node);
+        let script = script::write(plan, node).filter(|_| cautions.is_empty());
+        let mut finding = cautions.into_iter().fold(Self { script, ..self }, Self::fix).fix(lead);
         let (mut is_in_file, mut has_copied) = (false, false);
         for step in &plan.steps {
             let (mut paragraph, lines) = words(step, node);
@@ -53,20 +54,6 @@ impl Finding {
             .fix("Apply it, and reboot if the pull still fails:")
             .lines([talos::APPLY, talos::REBOOT])
     }
-}
-
-/// A restart also loads whatever else has changed in the config since the last one.
-fn restart_caution(plan: &Plan, node: &NodeProfile) -> Option<String> {
-    let config = &node.containerd.setup.config;
-    let is_stale = node.notices.iter().any(|it| it.is_stale(&node.containerd.config_files));
-    let is_unsafe = config.is_broken || (is_stale && !config.disables_cri.is_empty());
-    (is_unsafe && plan.restarts() && place::restart(node).is_some()).then(|| {
-        format!(
-            "Check {} before any restart. As it is on disk, it cannot be read or leaves containerd \
-             without its CRI plugin.",
-            node.containerd.config_file.display()
-        )
-    })
 }
 
 /// Lines that follow a paragraph go into a file, and others into a shell.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Hint, RegistryFault, UnloadedCa};
+use super::{Hint, RegistryFault, Risk, UnloadedCa};
 use crate::model::{
     Host, LoginSource, Quoted,
     profile::{Address, Proxy, Scheme},
@@ -23,8 +23,8 @@ pub enum Change {
     SetScheme { endpoint: Address, to: Scheme },
     /// Take this host out of the route.
     LeaveOutMirror(Address),
-    /// One from a hosts directory is for `endpoint` alone, and any other joins the system's roots.
-    TrustCa { file: PathBuf, why: UnloadedCa, endpoint: Address },
+    /// Trust it for `endpoint` alone, or else among the system's roots.
+    TrustCa { file: PathBuf, why: UnloadedCa, endpoint: Option<Address> },
     /// Restart the daemon, so that it loads the roots that its files now hold.
     ReloadRoots,
     /// File the login that `source` has under `key` under `needed` too.
@@ -32,6 +32,15 @@ pub enum Change {
 }
 
 impl Change {
+    pub fn exempt(host: &Host) -> Self {
+        Self::Exempt(Host::new(host.name(), None))
+    }
+
+    /// Whether it moves hosts onto or off a proxy, and so bears on the node's other pulls.
+    pub fn reroutes(&self) -> bool {
+        matches!(self, Self::SetProxy { .. } | Self::CopyHttpProxy { .. } | Self::Exempt(_))
+    }
+
     /// Whether its effect on one repository says nothing about another.
     pub fn depends_on_image(&self) -> bool {
         matches!(self, Self::LeaveOutMirror(_) | Self::CopyLogin { .. })
@@ -44,7 +53,7 @@ impl Change {
             | Self::ProxyOverHttp(_)
             | Self::Exempt(_)
             | Self::ReloadRoots => true,
-            Self::TrustCa { why, .. } => *why != UnloadedCa::InHostsDir,
+            Self::TrustCa { endpoint, .. } => endpoint.is_none(),
             Self::SetScheme { .. } | Self::LeaveOutMirror(_) | Self::CopyLogin { .. } => false,
         }
     }
@@ -59,6 +68,8 @@ pub struct Proposal {
     pub is_own_fix: bool,
     pub hint: Option<Hint>,
     pub objection: Option<Objection>,
+    /// What the rehearsal has shown that it may do to other pulls.
+    pub risk: Option<Risk>,
 }
 
 /// Why a login is not tried under another key.

@@ -22,9 +22,17 @@ impl Env {
     /// Reads `NAME=value` lines, as in an environment file or a unit's `Environment=`.
     pub fn parse_file(text: &str) -> Self {
         let mut pairs = Vec::new();
+        let text = text.replace("\\\n", " ");
         for line in text.lines().map(str::trim).filter(|line| !line.starts_with('#')) {
             let words = match line.strip_prefix("Environment=") {
-                Some(rest) => rest.split_whitespace().collect(),
+                Some(rest) => {
+                    let mut is_quoted = false;
+                    let ends_word = |c: char| {
+                        is_quoted ^= c == '"';
+                        c.is_whitespace() && !is_quoted
+                    };
+                    rest.split(ends_word).collect()
+                }
                 None => vec![line.strip_prefix("export ").unwrap_or(line)],
             };
             let unquoted = |text: &str| text.trim_matches(['"', '\'']).to_owned();
@@ -66,6 +74,12 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_units_value_may_hold_spaces_and_its_line_may_go_on() {
+        let env = Env::parse_file("Environment=\"A=1, 2\" \\\n  B=3\n");
+        assert_eq!(["A", "B"].map(|name| env.get(name)), [Some("1, 2"), Some("3")]);
+    }
 
     #[test]
     fn reads_units_and_environment_files() {

@@ -21,7 +21,7 @@ pub use env::{Env, EnvSource};
 pub use eviction::{Eviction, Threshold};
 pub use node::{ChangedFile, ContainerdProfile, NodeProfile, Puller};
 pub use notice::{IgnoredFile, IgnoredKey, Notice, Unfollowed};
-pub use outline::{FileState, Header, Key, Outline};
+pub use outline::{FileState, Header, Key, Outline, Snapshot};
 pub use proxy::{Proxy, ProxyKind, ProxySettings};
 pub use resolver::{HOSTS, NameSource, RESOLV_CONF, ResolverSettings};
 pub use route::{ANY_REGISTRY, HostsToml, Route};

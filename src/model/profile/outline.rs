@@ -11,7 +11,17 @@ pub struct FileState {
     pub size: u64,
     /// In seconds since 1970.
     pub modified: i64,
+    pub nanoseconds: i64,
     pub lines: usize,
+    /// It is a symbolic link, or has a hard link, so others may read it under another name.
+    pub is_linked: bool,
+}
+
+/// The files that matched some patterns when the probe looked.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub patterns: Vec<PathBuf>,
+    pub files: Vec<FileState>,
 }
 
 /// The tables and keys of a TOML file. Lines count from 1.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{FileState, Outline};
+use super::{FileState, Outline, Snapshot};
 use crate::model::Quoted;
 
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,8 @@ pub struct Setup {
     /// Each registry's directory, whether or not containerd reads it.
     pub hosts_dirs: Vec<HostsDirRisk>,
     pub registries: RegistriesYaml,
+    /// The files that a restart reads: the config, the unit and its variables.
+    pub loaded_at_start: Snapshot,
     /// Kubespray's files are on the node, so its next run writes containerd's again.
     pub has_kubespray: bool,
 }
@@ -47,6 +49,12 @@ impl ConfigFiles {
 pub struct ServiceFiles {
     /// The names of the unit's drop-ins, sorted.
     pub drop_ins: Vec<String>,
+    /// Another unit's directory of drop-ins, which a link makes the same as this unit's.
+    pub drop_ins_shared_with: Option<PathBuf>,
+    /// Each variable of a pull that a restart would change, with the file that changes it.
+    pub pending: Vec<(String, PathBuf)>,
+    /// Patterns for all of the unit's files, and those that it takes variables from.
+    pub patterns: Vec<PathBuf>,
     /// Each variable that an `EnvironmentFile` sets, which no `Environment` line can override.
     pub from_files: Vec<(String, PathBuf)>,
     /// The distribution's own file of variables, and its state if it exists.
@@ -89,11 +97,16 @@ impl TrustTool {
     }
 }
 
-/// What could go wrong if a fix made containerd read a directory.
+/// What could go wrong if a fix changed a directory, or made containerd read it.
 #[derive(Clone, Debug)]
 pub struct HostsDirRisk {
     pub directory: PathBuf,
-    /// It leaves out the registry itself.
+    /// Another registry's directory that is this one, or has this one's `hosts.toml`, by a link.
+    pub shared_with: Option<PathBuf>,
+    pub toml_files: Vec<FileState>,
+    /// It has certificates that count only while there is no `hosts.toml`.
+    pub has_loose_files: bool,
+    /// It names another host than the registry itself, or leaves that one out.
     pub diverts: bool,
     /// It turns verification off, or names a file that does not load.
     pub is_unsafe: bool,

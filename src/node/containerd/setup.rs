@@ -1,6 +1,9 @@
 //! What a fix must know of the node, beyond the settings that a pull uses.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Installation,
@@ -11,7 +14,10 @@ use super::{
 use crate::{
     model::{
         Quoted,
-        profile::{Distribution, HostsDirRisk, RegistriesYaml, Scheme, ServiceFiles, Setup},
+        profile::{
+            Distribution, HostsDirRisk, RegistriesYaml, Scheme, ServiceFiles, Setup, Snapshot,
+            TlsFiles,
+        },
     },
     node::host::{Environment, TlsLoader, read_registries_yaml, service_files, trust_store},
 };
@@ -23,17 +29,33 @@ const KUBESPRAY_FILES: [&str; 2] =
 pub fn read_setup(installation: &Installation, environment: &Environment) -> Setup {
     let Installation { root, distribution, unit, registries_file, .. } = installation;
     let registries = registries_file.as_ref().map(|file| read_registries_yaml(root, file));
+    let service = ServiceFiles {
+        go_debug: environment.env.get("GODEBUG").map(Quoted::of),
+        ..service_files(*distribution, unit.as_deref(), root, environment)
+    };
     Setup {
         config: installation.config.on_disk.clone(),
-        service: ServiceFiles {
-            go_debug: environment.env.get("GODEBUG").map(Quoted::of),
-            ..service_files(*distribution, unit.as_deref(), root)
-        },
+        loaded_at_start: loaded_at_start(installation, &service),
+        service,
         trust: trust_store(root, &environment.env),
         hosts_dirs: hosts_dirs(installation),
         registries: registries.unwrap_or(RegistriesYaml::Opaque),
         has_kubespray: KUBESPRAY_FILES.iter().all(|file| root.exists(file)),
     }
+}
+
+fn loaded_at_start(installation: &Installation, service: &ServiceFiles) -> Snapshot {
+    let Installation { root, config, config_file, registries_file, .. } = installation;
+    let mut patterns = service.patterns.clone();
+    patterns.extend(registries_file.clone());
+    // The others write the config anew at each start.
+    if installation.distribution == Distribution::Stock {
+        let imports = config.on_disk.imports.iter().map(String::as_str).chain(["conf.d/*.toml"]);
+        patterns.extend(imports.map(|pattern| config_file.with_file_name("").join(pattern)));
+        patterns.extend(config.files.iter().chain([config_file]).cloned());
+    }
+    patterns.retain(|pattern| pattern.is_absolute());
+    root.snapshot(patterns)
 }
 
 fn hosts_dirs(installation: &Installation) -> Vec<HostsDirRisk> {
@@ -49,8 +71,16 @@ fn hosts_dirs(installation: &Installation) -> Vec<HostsDirRisk> {
     let named = dirs.registries.config_path.split(':').filter(|part| !part.is_empty());
     let roots: BTreeSet<_> = named.chain(usual).chain([DOCKER_CERTS]).map(PathBuf::from).collect();
     let loader = TlsLoader { root: &dirs.root, is_strict: true, refuses_negative_serials: true };
-    let describe = |directory: PathBuf| {
-        let registry = registry_of(directory.file_name()?.to_str()?)?;
+    let registry_at = |directory: &Path| registry_of(directory.file_name()?.to_str()?);
+    let all: Vec<_> = roots.iter().flat_map(|root| dirs.root.list(root)).collect();
+    let identity = |directory: &PathBuf| dirs.root.identity(&directory.join("hosts.toml"));
+    let identities: Vec<_> = all.iter().map(identity).collect();
+    let describe = |(directory, own): (&PathBuf, &Option<_>)| {
+        let directory = directory.clone();
+        let registry = registry_at(&directory)?;
+        let same = all.iter().zip(&identities).filter(|(_, other)| own.is_some() && *other == own);
+        let is_another = |other: &&PathBuf| registry_at(other).is_some_and(|name| name != registry);
+        let shared_with = same.map(|(other, _)| other).find(is_another).cloned();
         let mut found = HostsDir::default();
         dirs.read_hosts_dir(directory.clone(), &mut found);
         let is_upstream = |entry: &HostEntry| {
@@ -69,11 +99,15 @@ fn hosts_dirs(installation: &Installation) -> Vec<HostsDirRisk> {
         let files = dirs.root.list(&directory).into_iter().filter(is_toml).filter_map(parse);
         let written: Vec<_> = files.flat_map(|file| file.entries).collect();
         Some(HostsDirRisk {
+            shared_with,
+            toml_files: dirs.root.snapshot(vec![directory.join("*.toml")]).files,
+            has_loose_files: found.file.is_none()
+                && found.entries.iter().any(|entry| entry.tls != TlsFiles::default()),
             directory,
-            diverts: !found.entries.iter().any(is_upstream),
+            diverts: !found.entries.iter().all(is_upstream),
             is_unsafe: found.obstacle.is_some()
                 || found.entries.iter().chain(&written).any(is_unsafe),
         })
     };
-    roots.iter().flat_map(|root| dirs.root.list(root)).filter_map(describe).collect()
+    all.iter().zip(&identities).filter_map(describe).collect()
 }

@@ -12,7 +12,7 @@ use super::{CallError, Connection, HUNG_AFTER};
 use crate::{
     classify,
     model::{
-        Host, Identity, Reference, Stage,
+        Digest, Identity, Reference, Stage,
         observation::{CallFailure, DaemonLost, Presence, PullError},
     },
 };
@@ -56,13 +56,18 @@ impl Cri {
         Some(self.0.call(client.image_status(request)).await.ok()?.image?.id)
     }
 
-    /// Where the node's images came from. Empty if the runtime does not say within `limit`.
-    pub async fn registries(&self, limit: Duration) -> Vec<Host> {
+    /// Each name of the node's images, with the digest of that image's config, which is its ID.
+    /// None if the runtime does not say within `limit`.
+    pub async fn images(&self, limit: Duration) -> Option<Vec<(Reference, Digest)>> {
         let mut client = ImageServiceClient::new(self.0.channel());
         let listed = self.0.within(limit, client.list_images(ListImagesRequest::default())).await;
-        let images = listed.map(|it| it.into_inner().images).unwrap_or_default();
-        let names = images.iter().flat_map(|it| it.repo_tags.iter().chain(&it.repo_digests));
-        names.filter_map(|name| Some(name.parse::<Reference>().ok()?.registry)).collect()
+        let mut named = Vec::new();
+        for image in listed.ok()?.into_inner().images {
+            let Ok(config) = image.id.parse::<Digest>() else { continue };
+            let names = image.repo_tags.iter().chain(&image.repo_digests);
+            named.extend(names.filter_map(|name| Some((name.parse().ok()?, config.clone()))));
+        }
+        Some(named)
     }
 
     /// Kubelet's own pull. It keeps the image, unless `metadata` prevents that.

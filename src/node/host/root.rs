@@ -4,6 +4,7 @@
 //! probe's own root, so links are followed by hand. `openat2` could do it, but only from Linux 5.6.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fs::{self, File, Metadata},
     io::{self, Read},
@@ -13,7 +14,7 @@ use std::{
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::model::profile::FileState;
+use crate::model::profile::{FileState, Snapshot};
 
 const MAX_LINKS: usize = 40;
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -103,9 +104,49 @@ impl Root {
 
     /// For a file that a fix may edit. The state is taken first, so no later change is missed.
     pub fn read_with_state(&self, path: &Path) -> Option<(FileState, String)> {
-        let (found, text) = (self.metadata(path).ok()?, self.read_text(path).ok()?);
-        let (size, modified, lines) = (found.size(), found.mtime(), text.lines().count());
-        Some((FileState { path: path.to_owned(), size, modified, lines }, text))
+        let state = self.state(path)?;
+        let text = self.read_text(path).ok()?;
+        Some((FileState { lines: text.lines().count(), ..state }, text))
+    }
+
+    /// Its lines are not counted.
+    fn state(&self, path: &Path) -> Option<FileState> {
+        let found = self.metadata(path).ok()?;
+        Some(FileState {
+            path: path.to_owned(),
+            size: found.size(),
+            modified: found.mtime(),
+            nanoseconds: found.mtime_nsec(),
+            lines: 0,
+            is_linked: found.nlink() > 1 || self.link_target(path).is_some(),
+        })
+    }
+
+    /// The state of each file that one of `patterns` matches.
+    pub fn snapshot(&self, mut patterns: Vec<PathBuf>) -> Snapshot {
+        patterns.sort();
+        patterns.dedup();
+        let paths: BTreeSet<_> = patterns.iter().flat_map(|pattern| self.glob(pattern)).collect();
+        Snapshot { files: paths.iter().filter_map(|path| self.state(path)).collect(), patterns }
+    }
+
+    /// What is the same for two paths that links lead to one place, even if nothing is there yet:
+    /// the device and inode of the last thing on the way that exists, and the rest of the way.
+    pub fn identity(&self, path: &Path) -> Option<(u64, u64, PathBuf)> {
+        let mut path = path.to_owned();
+        let mut rest = PathBuf::new();
+        for _ in 0..MAX_LINKS {
+            if let Ok(found) = self.metadata(&path) {
+                return Some((found.dev(), found.ino(), rest));
+            }
+            let target = self.link_target(&path);
+            if target.is_none() {
+                rest = Path::new(path.file_name()?).join(rest);
+            }
+            path.pop();
+            path.extend(target);
+        }
+        None
     }
 
     pub fn metadata(&self, path: &Path) -> io::Result<Metadata> {
@@ -197,6 +238,17 @@ mod tests {
         assert_eq!(root.read_text("/absolute").unwrap(), "inside");
         assert_eq!(root.read_text("/climbing/passwd").unwrap(), "inside");
         assert!(root.read_text("/loop").is_err());
+    }
+
+    #[test]
+    fn links_to_one_place_have_one_identity_even_if_it_is_empty() {
+        let (base, root) = fixture(&[("/a/file", ""), ("/b/file", "")]);
+        symlink("a", base.path().join("c")).unwrap();
+        symlink("../a/new", base.path().join("b/link")).unwrap();
+        let identity = |path: &str| root.identity(path.as_ref()).unwrap();
+        assert_eq!(identity("/c/file"), identity("/a/file"));
+        assert_eq!(identity("/b/link"), identity("/c/new"));
+        assert_ne!(identity("/b/new"), identity("/a/new"));
     }
 
     #[test]

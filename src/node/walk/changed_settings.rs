@@ -74,9 +74,10 @@ impl ChangedSettings {
                 let (own, root) = (Root::own(), &context.settings.environment.root);
                 let root = if matches!(why, UnloadedCa::InShell(_)) { &own } else { root };
                 let anchors = parse_anchors(&root.read(file).ok()?, file);
-                if *why == UnloadedCa::InHostsDir {
+                let needs_system_store = matches!(why, UnloadedCa::InShell(_) | UnloadedCa::Staged);
+                if let Some(endpoint) = endpoint {
                     self.trust_for(endpoint, file, &anchors);
-                } else if *why == UnloadedCa::Replaced || self.net.trust.roots.has_system_store() {
+                } else if !needs_system_store || self.net.trust.roots.has_system_store() {
                     Arc::make_mut(&mut self.net.trust.roots).add(file, anchors);
                 }
             }
@@ -166,13 +167,26 @@ impl ChangedSettings {
         has_unverified
     }
 
-    /// One that shares no connection or token with the node's settings, and its wait in each step
-    /// if that is shorter than the pull's.
+    pub fn proxy(&self) -> &ProxySettings {
+        &self.net.proxy
+    }
+
+    /// With its wait in each step, if that is shorter than the pull's.
     pub fn client(&self, context: &Context) -> (RegistryClient, Option<Duration>) {
         let Limits { follow_up: wait, timeout, .. } = self.net.limits;
-        let limits = Limits::new(Some(wait), None, None);
-        let http = context.client.http.beside(ClientSettings { limits, ..self.net.clone() });
-        let client = RegistryClient::new(http, self.rules.clone()).with_logins_only_over_tls();
-        (client, (timeout != Some(wait)).then_some(wait))
+        (brief_client(context, &self.net, &self.rules), (timeout != Some(wait)).then_some(wait))
     }
+}
+
+/// A client that waits only briefly, and shares no connection or token with the pull's.
+pub fn brief_client(
+    context: &Context,
+    net: &ClientSettings,
+    rules: &RegistryRules,
+) -> RegistryClient {
+    let limits = Limits::new(Some(net.limits.follow_up), None, None);
+    let http = context.client.http.beside(ClientSettings { limits, ..net.clone() });
+    RegistryClient::new(http, rules.clone())
+        .sharing_limits_with(&context.client)
+        .with_logins_only_over_tls()
 }

@@ -9,7 +9,7 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::{context::Context, no_proxy::NoProxyFinder};
+use super::{context::Context, no_proxy};
 use crate::{
     memo::Memo,
     model::{
@@ -43,7 +43,6 @@ pub struct HintFinder {
     addresses: Memo<String, Vec<IpAddr>>,
     /// Roots that the daemon does not load, each set with the reason.
     unloaded: OnceLock<Vec<(UnloadedCa, Vec<Anchor>)>>,
-    no_proxy: NoProxyFinder,
 }
 
 impl HintFinder {
@@ -59,7 +58,7 @@ impl HintFinder {
         for path in &direct {
             // Mirrors come first, and one that is merely down is no reason to proxy its network.
             let needy = direct.last().unwrap_or(path);
-            proxies.extend(self.proxy_elsewhere(context, path, needy).await);
+            proxies.extend(Self::proxy_elsewhere(context, path, needy).await);
         }
         let net_faults = attempt.faults.iter().filter_map(|fault| fault.net());
         let mut hints: Vec<_> = (proxies.into_iter())
@@ -113,7 +112,7 @@ impl HintFinder {
         })
     }
 
-    async fn proxy_elsewhere(&self, context: &Context, path: &Path, needy: &Path) -> Option<Hint> {
+    async fn proxy_elsewhere(context: &Context, path: &Path, needy: &Path) -> Option<Hint> {
         let (profile, scheme) = (context.profile(), if path.is_tls { "https" } else { "http" });
         let url = format!("{scheme}://{}", path.target).parse().ok()?;
         if path.proxy.is_some() || profile.proxy.exempts(&url) {
@@ -129,12 +128,12 @@ impl HintFinder {
             Some((source.choose(&url)?.clone(), file, source))
         });
         if let Some((proxy, file, source)) = elsewhere {
-            let no_proxy = self.no_proxy.entries(context, &source, needy).await;
+            let no_proxy = no_proxy::entries(context, &source, needy).await;
             return Some(Hint::ProxyElsewhere { proxy, file, no_proxy });
         }
         let only_http = profile.proxy.http.clone();
         let proxy = only_http.filter(|_| path.is_tls && profile.proxy.malformed.is_empty())?;
-        let no_proxy = self.no_proxy.entries(context, &profile.proxy, needy).await;
+        let no_proxy = no_proxy::entries(context, &profile.proxy, needy).await;
         Some(Hint::OnlyHttpProxy { proxy, no_proxy })
     }
 }

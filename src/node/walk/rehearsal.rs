@@ -3,6 +3,8 @@
 //! It only speaks to registries: it stores nothing, and never asks the daemon, which does not have
 //! the change.
 
+pub mod other_pulls;
+
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
@@ -12,10 +14,15 @@ use crate::{
     memo::Memo,
     model::{
         Cause, Depth, Host, Identity, Job, Reference,
-        observation::{AttemptFailure, Change, Fault, Pull, PullAttempt, Rehearsal, RehearsalWalk},
+        observation::{
+            AttemptFailure, Change, Fault, Pull, PullAttempt, Rehearsal, RehearsalWalk, Risk,
+        },
     },
     node::registry::Session,
-    verdict::{self, rehearsal::effect},
+    verdict::{
+        self,
+        rehearsal::{Effect, effect, is_rerouted},
+    },
 };
 
 /// For one whole walk. The operator already has a verdict, and is waiting for it.
@@ -27,7 +34,10 @@ const SAMPLE_BYTES: u64 = 4 << 10;
 type Question = (Change, Host, Cause, Host, Vec<Identity>, Depth);
 
 #[derive(Default)]
-pub struct Rehearser(Memo<Question, Option<Arc<RehearsalWalk>>>);
+pub struct Rehearser {
+    walks: Memo<Question, Option<Arc<RehearsalWalk>>>,
+    risks: Memo<Change, Option<Risk>>,
+}
 
 impl Rehearser {
     /// Tries the fixes in turn, until one ends the failure.
@@ -47,7 +57,11 @@ impl Rehearser {
         };
         let (depth, overrides) =
             (job.depth.min(Depth::Sample), &walk.attempts[at].cross_check.overrides);
-        for proposal in verdict::rehearsal::proposals(walk, &judgement) {
+        let changed = |change: &Change| {
+            ChangedSettings::of(context, &walk.route, identities, overrides)?
+                .with(change, context, job)
+        };
+        for proposal in verdict::rehearsal::proposals(walk, &judgement, node) {
             let (change, fault) = (&proposal.change, &proposal.fault);
             let walked = if let Some(objection) = proposal.objection {
                 Err(objection)
@@ -56,26 +70,43 @@ impl Rehearser {
                 let question =
                     (change.clone(), registry, fault.cause, host, identities.to_vec(), depth);
                 let again = async {
-                    let settings =
-                        ChangedSettings::of(context, &walk.route, identities, overrides)?
-                            .with(change, context, job)?;
+                    let settings = changed(change)?;
                     Some(Arc::new(walk_again(context, settings, reference, depth).await))
                 };
-                match context.unless_stopped(self.0.get(question, Box::pin(again))).await {
+                match context.unless_stopped(self.walks.get(question, Box::pin(again))).await {
                     Ok(Some(walked)) => Ok(walked),
                     Ok(None) => continue,
                     Err(_) => break,
                 }
             };
-            let rehearsal = Rehearsal { proposal, walk: walked };
-            let ends_failure = effect(&rehearsal, &judgement.attempts[at], node).ends_failure();
+            let mut rehearsal = Rehearsal { proposal, walk: walked };
+            let shown = effect(&rehearsal, &judgement.attempts[at], node);
+            let change = &rehearsal.proposal.change;
+            if change.reroutes() && !matches!(shown, Effect::Fails(_)) {
+                let Some(settings) = changed(change) else { continue };
+                let risk =
+                    self.risks.get(change.clone(), Box::pin(risk(context, change, settings)));
+                let Ok(risk) = context.unless_stopped(risk).await else { break };
+                rehearsal.proposal.risk = risk;
+            }
             rehearsals.push(rehearsal);
-            if ends_failure {
+            if shown.ends_failure() {
                 break;
             }
         }
         rehearsals
     }
+}
+
+/// Asks once more for each of the node's other pulls that `change` sends another way.
+async fn risk(context: &Context, change: &Change, settings: ChangedSettings) -> Option<Risk> {
+    let today = other_pulls::survey(context).await;
+    let rerouted: Vec<_> =
+        today.pulls.iter().filter(|pull| is_rerouted(pull, settings.proxy())).collect();
+    let (client, _) = settings.client(context);
+    let after = other_pulls::repeat(&client, &rerouted).await;
+    let repeated: Vec<_> = rerouted.into_iter().zip(after).collect();
+    verdict::rehearsal::risk(change, today, &repeated)
 }
 
 /// Tries each identity, as kubelet does.

@@ -2,8 +2,10 @@
 
 mod effect;
 mod proposals;
+mod risk;
 #[cfg(test)]
 mod tests;
 
 pub use effect::{Effect, Unseen, effect};
 pub use proposals::{proposals, verifies_tls};
+pub use risk::{is_rerouted, rerouting_fix, risk, was_reached};

@@ -5,9 +5,9 @@ use crate::{
         Cause, Host, LoginSource,
         observation::{
             AttemptFailure, Change, Detail, Fault, Hint, NetError, Objection, Path, Proposal,
-            PullAttempt, RegistryFault, RegistryWalk, Role, Want,
+            PullAttempt, RegistryFault, RegistryWalk, Role, UnloadedCa, Want,
         },
-        profile::{Endpoint, Scheme},
+        profile::{Endpoint, NodeProfile, Route, Scheme},
     },
     verdict::{
         AttemptVerdict, Judgement, Note, Outcome, hints::paths_that_may_need_proxy,
@@ -19,7 +19,7 @@ use crate::{
 const MAX_PROPOSALS: usize = 3;
 
 /// The likeliest first: those for the leading fault, then those for the other hosts' faults.
-pub fn proposals(walk: &RegistryWalk, judgement: &Judgement) -> Vec<Proposal> {
+pub fn proposals(walk: &RegistryWalk, judgement: &Judgement, node: &NodeProfile) -> Vec<Proposal> {
     let (Outcome::Fail(failure), Some(at), Ok(endpoints)) =
         (&judgement.outcome, judgement.leading, &walk.route.endpoints)
     else {
@@ -39,7 +39,7 @@ pub fn proposals(walk: &RegistryWalk, judgement: &Judgement) -> Vec<Proposal> {
         // A CA that is known to verify the host says more than a proxy that may help.
         let (cas, proxies) = hints().partition::<Vec<_>, _>(|it| it.cause() == Cause::CaIgnored);
         for hint in cas.into_iter().chain(proxies) {
-            let Some(change) = hinted_fix(hint, fault, judged) else { continue };
+            let Some(change) = hinted_fix(hint, fault, judged, &walk.route, node) else { continue };
             let hint = Some(hint.clone());
             match all.iter_mut().find(|known| known.change == change) {
                 Some(known) => known.hint = hint,
@@ -80,7 +80,14 @@ fn as_hint(fault: &Fault) -> Option<&Hint> {
 }
 
 fn proposal(change: Change, fault: &RegistryFault) -> Proposal {
-    Proposal { change, fault: fault.clone(), is_own_fix: true, hint: None, objection: None }
+    Proposal {
+        change,
+        fault: fault.clone(),
+        is_own_fix: true,
+        hint: None,
+        objection: None,
+        risk: None,
+    }
 }
 
 fn own_fix(fault: &RegistryFault) -> Option<Change> {
@@ -115,11 +122,16 @@ fn exempt(path: &Path) -> Option<Change> {
         std::net::IpAddr::V4(ip) => ip.is_link_local(),
         std::net::IpAddr::V6(ip) => ip.is_unicast_link_local(),
     });
-    let name = Host::new(path.target.name(), None);
-    (path.proxy.is_some() && !is_link_local).then_some(Change::Exempt(name))
+    (path.proxy.is_some() && !is_link_local).then(|| Change::exempt(&path.target))
 }
 
-fn hinted_fix(hint: &Hint, fault: &RegistryFault, judged: &AttemptVerdict) -> Option<Change> {
+fn hinted_fix(
+    hint: &Hint,
+    fault: &RegistryFault,
+    judged: &AttemptVerdict,
+    route: &Route,
+    node: &NodeProfile,
+) -> Option<Change> {
     let path = path(fault)?;
     let lacks_proxy = |is_tls: bool| {
         path.proxy.is_none()
@@ -143,7 +155,9 @@ fn hinted_fix(hint: &Hint, fault: &RegistryFault, judged: &AttemptVerdict) -> Op
             exempt(path).filter(|_| *host == path.target && fault.stage().is_transport())
         }
         Hint::CaElsewhere { host, file, why } => {
-            let endpoint = fault.place.endpoint.address.clone();
+            let is_for_one_host = *why == UnloadedCa::InHostsDir && route.takes_own_ca(node);
+            let endpoint = route.endpoint_for(host).filter(|_| is_for_one_host);
+            let endpoint = endpoint.map(|endpoint| endpoint.address.clone());
             (fault.cause == Cause::UnknownAuthority && *host == fault.place.host)
                 .then(|| Change::TrustCa { file: file.clone(), why: *why, endpoint })
         }

@@ -72,7 +72,7 @@ fn along(endpoints: Vec<Arc<Endpoint>>, attempt: PullAttempt) -> Pull {
 }
 
 fn proposed(pull: &Pull) -> Vec<Proposal> {
-    proposals(pull.registry.as_ref().unwrap(), &judge(pull, &node()))
+    proposals(pull.registry.as_ref().unwrap(), &judge(pull, &node()), &node())
 }
 
 fn name(Proposal { change, .. }: &Proposal) -> String {

@@ -1,9 +1,12 @@
 //! Each kind of script is run twice, and must cure the real pull and leave another one working.
 
+mod atomicity;
 mod config;
 mod environment;
 mod hosts;
+mod neighbours;
 mod operator;
+mod other_pulls;
 mod safety;
 mod trust;
 

@@ -98,6 +98,22 @@ pub fn apply(script: &str, inputs: Inputs<'_>) {
     }
 }
 
+/// The script must fail, say `why`, and change nothing.
+#[track_caller]
+pub fn assert_stops(script: &str, inputs: Inputs<'_>, why: &str) {
+    let before = files();
+    let output = run(script, inputs);
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && said.contains(why), "{said}\n{script}");
+    assert!(files() == before, "it changed something:\n{script}");
+}
+
+/// The commands that the script's comment gives as its undo.
+pub fn undo_of(script: &str) -> String {
+    let lines = script.lines().skip_while(|line| *line != "# To undo it:").skip(1);
+    lines.map_while(|line| line.strip_prefix("#   ")).collect::<Vec<_>>().join("\n")
+}
+
 /// Restarts containerd on its files as they are, if a script asked for that.
 pub fn settle(node: &mut Node) {
     let calls = read(CALLS);

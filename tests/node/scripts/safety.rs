@@ -4,7 +4,9 @@ use std::{fs, path::Path};
 
 use super::{
     OTHER, PLAIN, PLAIN_HOST,
-    operator::{self, BREAK_RESTART, LOCAL_ROOTS, files, on_node, program, repair, script_for},
+    operator::{
+        self, BREAK_RESTART, LOCAL_ROOTS, assert_stops, files, on_node, program, repair, script_for,
+    },
     read, serve_other, serve_plain,
 };
 use crate::{
@@ -13,15 +15,6 @@ use crate::{
 };
 
 const NASTY: &str = "a'b\"c $(touch pwned) `touch pwned`;touch pwned;\\";
-
-#[track_caller]
-fn assert_stops(script: &str, inputs: operator::Inputs<'_>, why: &str) {
-    let before = files();
-    let output = operator::run(script, inputs);
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(!output.status.success() && said.contains(why), "{said}\n{script}");
-    assert!(files() == before, "it changed something:\n{script}");
-}
 
 /// A script for [`PLAIN`] that adds a directory and a file, edits the config and restarts.
 fn script_of_four_steps(node: &mut Node) -> String {
@@ -90,10 +83,9 @@ fn the_comment_undoes_it_and_half_of_it_does_nothing() {
         let before = files();
         assert_stops(script.trim_end().trim_end_matches(')'), &[], "");
         operator::apply(&script, &[]);
-        let undo = script.lines().skip_while(|line| *line != "# To undo it:").skip(1);
-        let undo: Vec<_> = undo.map_while(|line| line.strip_prefix("#   ")).collect();
+        let undo = operator::undo_of(&script);
         assert!(files() != before);
-        sh(&["sh", "-ec", &undo.join("\n")]);
+        sh(&["sh", "-ec", &undo]);
         assert!(files() == before, "{undo:?}");
     });
 }

@@ -153,6 +153,24 @@ fn a_ca_that_the_node_has_elsewhere_needs_no_input() {
 }
 
 #[test]
+fn a_ca_is_rehearsed_as_widely_as_its_script_trusts_it() {
+    for has_config_path in [true, false] {
+        on_node(|node| {
+            if !has_config_path {
+                node.containerd.config_path = Some("");
+            }
+            let ca = app_under_private_ca(node);
+            write(&format!("/etc/docker/certs.d/{REGISTRY}/ca.crt"), ca.pem());
+            let failure = node.probe(&["-o", "json", APP]).result()["failure"].clone();
+            let [fix, script] = ["fix", "script"].map(|key| failure[key].as_str().unwrap());
+            assert_eq!(fix.contains("trusted for every host"), !has_config_path, "{fix}");
+            assert_eq!(fix.contains("as the CA of"), has_config_path, "{fix}");
+            assert_eq!(script.contains(LOCAL_ROOTS), !has_config_path, "{script}");
+        });
+    }
+}
+
+#[test]
 fn stale_trust_takes_only_a_restart() {
     on_node(|node| {
         serve_other(node);

@@ -2,28 +2,18 @@
 
 use std::path::Path;
 
-use super::part::{Part, Undo, require, require_program};
-use crate::{
-    diagnose::remedy::{
-        plan::{Edit, Input, Line, Place, with_login},
-        quote::{path_word, tag, word},
-    },
-    model::profile::FileState,
+use super::{
+    conditions::{CHANGED, UNCHANGED, unchanged},
+    part::{Part, Written, require, require_program},
+};
+use crate::diagnose::remedy::{
+    plan::{Edit, Input, Line, Place, Plan, with_login},
+    quote::{path_word, tag, word},
 };
 
-/// Not beside the file, where a pattern in `imports` could match it.
-const BACKUPS: &str = "/var/lib/pullprobe-backup";
-
 const CAN_WRITE: &str = r#"can_write() {
-  while [ ! -e "$1" ]; do set -- "$(dirname "$1")"; done
+  while [ ! -e "$1" ] && [ ! -L "$1" ]; do set -- "$(dirname "$1")"; done
   if [ ! -d "$1" ] || [ ! -w "$1" ]; then stop "$1 is not a directory that can be written."; fi
-}"#;
-
-const PUT: &str = r#"put() { # FILE MODE, from standard input
-  mkdir -p "$(dirname "$1")"
-  (umask 077 && cat >"$1.pullprobe-new")
-  chmod "$2" "$1.pullprobe-new"
-  mv "$1.pullprobe-new" "$1"
 }"#;
 
 const IS_CERTIFICATE: &str = r#"check_certificate() {
@@ -50,25 +40,46 @@ fn add(file: &Path, effect: &str, is_made: String, commands: Vec<String>) -> Par
     let checks = [can_write(file), is_free].into_iter();
     Part {
         effect: format!("adds {}{effect}", file.display()),
-        helpers: vec![CAN_WRITE],
+        helpers: vec![CAN_WRITE, CHANGED],
         checks: checks.chain(require(&format!("  {is_made}"), &in_the_way(file))).collect(),
         commands,
-        undo: Some(Undo { is_made, command: format!("rm -f {name}") }),
+        writes: Some(Written { file: name, is_made }),
         ..Part::default()
     }
 }
 
-pub fn make_directory(directory: &Path) -> Part {
-    let name = path_word(directory);
+/// It appears with its first file. It holds none but the plan's, or an undo would leave it behind.
+pub fn new_directory(directory: &Path, plan: &Plan) -> Part {
+    let names = plan.files().filter_map(|file| file.strip_prefix(directory).ok());
+    let own: Vec<_> = names.map(|name| format!("! -name {}", path_word(name))).collect();
+    let has_no_others = format!(
+        "[ -z \"$(find {}/ -mindepth 1 {} ! -name '*.pullprobe-new' 2>/dev/null)\" ]",
+        path_word(directory),
+        own.join(" ")
+    );
+    let added = format!("Files were added to {}. Move them away first.", directory.display());
     Part {
         effect: format!("makes the directory {}", directory.display()),
-        commands: vec![format!("mkdir -p {name}")],
-        undo: Some(Undo { is_made: format!("[ -d {name} ]"), command: format!("rmdir {name}") }),
+        checks: require(&has_no_others, &in_the_way(directory)).into(),
+        undo_checks: vec![format!("{has_no_others} ||"), format!("  refuse {}", word(&added))],
         ..Part::default()
     }
 }
 
-pub fn copy(from: &Input, to: &Path) -> Part {
+/// Without its file, a `hosts.toml` that has come to name it would fail every pull.
+fn is_not_named(file: &Path, plan: &Plan) -> Vec<String> {
+    let hosts = file.with_file_name("hosts.toml");
+    let Some(name) = file.file_name().filter(|_| plan.files().all(|own| own != hosts)) else {
+        return Vec::new();
+    };
+    let named = format!("{} now names {}.", hosts.display(), file.display());
+    vec![
+        format!("! grep -qsF {} {} ||", path_word(name.as_ref()), path_word(&hosts)),
+        format!("  refuse {}", word(&named)),
+    ]
+}
+
+pub fn copy(from: &Input, to: &Path, plan: &Plan) -> Part {
     let variable = |name: &'static str, holds| (format!("\"${name}\""), Some((name, holds)));
     let (source, input) = match from {
         Input::CaAt(file) => (path_word(file), None),
@@ -79,9 +90,10 @@ pub fn copy(from: &Input, to: &Path) -> Part {
     let (name, mode) = (path_word(to), if matches!(from, Input::ClientKey) { 600 } else { 644 });
     // cmp is not on every node.
     let is_made = format!("[ \"$(cat {name} 2>/dev/null)\" = \"$(cat <{source})\" ]");
-    let commands = vec![format!("put {name} {mode} <{source}")];
+    let commands =
+        vec![format!("(umask 077 && cat <{source} >\"$new\")"), format!("chmod {mode} \"$new\"")];
     let mut part = add(to, &format!(", a copy of {source}"), is_made, commands);
-    part.helpers.push(PUT);
+    part.undo_checks = is_not_named(to, plan);
     let checks = if matches!(from, Input::ClientKey) {
         let is_pair = "key=$(openssl pkey -pubout -passin pass: <\"$CLIENT_KEY_FILE\") || key=none";
         let test = "[ \"$key\" = \"$(openssl x509 -noout -pubkey <\"$CLIENT_CERT_FILE\")\" ]";
@@ -102,7 +114,7 @@ pub fn copy(from: &Input, to: &Path) -> Part {
 
 pub fn link(target: &Path, link: &Path) -> Part {
     let (from, name) = (path_word(target), path_word(link));
-    let commands = vec![format!("mkdir -p \"$(dirname {name})\""), format!("ln -s {from} {name}")];
+    let commands = vec![format!("ln -s {from} \"$new\"")];
     let is_made = format!("[ \"$(readlink {name})\" = {from} ]");
     add(link, &format!(", a link to {}", target.display()), is_made, commands)
 }
@@ -159,40 +171,34 @@ fn with_proxy_url(mut part: Part, lines: &[Line]) -> Part {
 pub fn create(file: &Path, lines: &[Line]) -> Part {
     let (name, mark) = (path_word(file), mark(lines, ""));
     let has_login = lines.iter().any(|line| matches!(line, Line::ProxyUrl { .. }));
-    let mut commands = print(&mark, lines, " |");
-    commands.push(format!("  put {name} {}", if has_login { 600 } else { 644 }));
-    let mut part = add(file, "", has_mark(&mark, &name), commands);
-    part.helpers.push(PUT);
-    with_proxy_url(part, lines)
+    let mut commands = vec![r#"(umask 077 && printf '' >"$new")"#.to_owned()];
+    commands.extend(print(&mark, lines, r#" >"$new""#));
+    commands.extend((!has_login).then(|| r#"chmod 644 "$new""#.into()));
+    with_proxy_url(add(file, "", has_mark(&mark, &name), commands), lines)
 }
 
 /// The probe chose the lines by number, so the file must still be as the probe found it.
 pub fn edit(Edit { file, save_as, place, lines }: &Edit) -> Part {
-    let FileState { path, size, modified, .. } = file;
-    let (source, mark) = (path_word(path), mark(lines, &format!("{file:?}")));
+    let source = path_word(&file.path);
+    let mark = mark(lines, &format!("{file:?}"));
     let (kept, replaced) = match *place {
         Place::Top => (0, 0),
         Place::Under { line, .. } => (line, line),
         Place::InsteadOf { first, last, .. } => (first - 1, last),
         Place::End => (file.lines, file.lines),
     };
-    let target = save_as.as_ref().unwrap_or(path);
-    let is_made = has_mark(&mark, &path_word(target));
+    let is_made = has_mark(&mark, &path_word(save_as.as_ref().unwrap_or(&file.path)));
     let mut part = match save_as {
         Some(copy) => {
-            let effect = format!(", a copy of {} with one change", path.display());
-            let start = vec![format!("file={}", path_word(copy))];
-            add(copy, &effect, is_made.clone(), start)
+            let effect = format!(", a copy of {} with one change", file.path.display());
+            add(copy, &effect, is_made.clone(), Vec::new())
         }
-        None => in_place(path, &mark, is_made.clone()),
+        None => in_place(&file.path, is_made.clone()),
     };
+    part.helpers.push(UNCHANGED);
     part.checks.extend(require_program("awk"));
-    part.checks.extend(require(
-        &format!("{is_made} || [ \"$(stat -Lc '%s %Y' {source})\" = '{size} {modified}' ]"),
-        &format!("{} has changed since the probe. Run pullprobe again.", path.display()),
-    ));
-    let new = "\"$file.pullprobe-new\"";
-    part.commands.extend([format!("cp -p {source} {new}"), "{".into()]);
+    part.checks.extend([format!("{is_made} ||"), format!("  {}", unchanged(file))]);
+    part.commands.extend([format!("cp -p {source} \"$new\""), "{".into()]);
     part.commands.extend((kept > 0).then(|| format!("  awk 'NR <= {kept}' {source}")));
     part.commands.extend((replaced > kept).then(|| {
         format!("  awk 'NR > {kept} && NR <= {replaced} {{ print \"# \" $0 }}' {source}")
@@ -200,32 +206,27 @@ pub fn edit(Edit { file, save_as, place, lines }: &Edit) -> Part {
     part.commands.extend(print(&mark, lines, "").iter().map(|line| format!("  {line}")));
     part.commands
         .extend((replaced < file.lines).then(|| format!("  awk 'NR > {replaced}' {source}")));
-    part.commands.extend([format!("}} >{new}"), format!("mv {new} \"$file\"")]);
+    part.commands.push(r#"} >"$new""#.into());
+    // Not every awk reports a full disk.
+    part.commands.push(format!("[ \"$(wc -l <\"$new\")\" -eq {} ]", file.lines + 1 + lines.len()));
     with_proxy_url(part, lines)
 }
 
-fn in_place(file: &Path, mark: &str, is_made: String) -> Part {
-    let own_name = file.file_name().unwrap_or_default().to_string_lossy();
-    let backup = path_word(&Path::new(BACKUPS).join(format!("{own_name}.{}", tag(mark))));
+fn in_place(file: &Path, is_made: String) -> Part {
     let name = path_word(file);
+    let has_one_name = format!("[ ! -L {name} ] && [ \"$(stat -c %h {name})\" = 1 ]");
     Part {
         effect: format!(
             "edits {}; if a tool generates that file, tell the tool too",
             file.display()
         ),
-        helpers: vec![CAN_WRITE],
+        helpers: vec![CAN_WRITE, CHANGED],
         checks: vec![
-            format!("can_write \"$(dirname \"$(readlink -f {name})\")\""),
-            format!("can_write {BACKUPS}"),
+            can_write(file),
+            format!("{{ {has_one_name}; }} ||"),
+            format!("  changed {name}"),
         ],
-        commands: vec![
-            format!("(umask 077 && mkdir -p {BACKUPS})"),
-            // A backup that a full disk cut short must never be put back.
-            format!("cp -p {name} {backup}.new"),
-            format!("mv {backup}.new {backup}"),
-            format!("file=$(readlink -f {name})"),
-        ],
-        undo: Some(Undo { is_made, command: format!("cp -p {backup} {name}") }),
+        writes: Some(Written { file: name, is_made }),
         ..Part::default()
     }
 }

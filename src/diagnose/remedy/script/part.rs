@@ -2,6 +2,9 @@
 
 use crate::diagnose::remedy::quote::word;
 
+/// Those that end a shell, and that a terminal, a supervisor or a limit sends.
+pub const SIGNALS: &str = "HUP INT QUIT PIPE ALRM TERM USR1 USR2 XCPU XFSZ";
+
 #[derive(Default)]
 pub struct Part {
     /// For the comment: a variable that the user must set.
@@ -13,17 +16,21 @@ pub struct Part {
     /// Checks that the user's variables are set. They come before all others.
     pub inputs: Vec<String>,
     pub checks: Vec<String>,
+    /// For a step that writes a file, they write it to `$new`.
     pub commands: Vec<String>,
     /// None for a step that runs every time.
-    pub undo: Option<Undo>,
-    /// What must run again after an undo.
-    pub reload: Vec<String>,
+    pub writes: Option<Written>,
+    /// Its commands load what other steps wrote, so they must run again after an undo.
+    pub loads_files: bool,
+    /// Lines that keep the undo from breaking something that was added later.
+    pub undo_checks: Vec<String>,
 }
 
-pub struct Undo {
+pub struct Written {
+    /// As a word for the shell.
+    pub file: String,
     /// A test of whether the change is there already.
     pub is_made: String,
-    pub command: String,
 }
 
 /// The lines that stop the script with `message`, unless `test` holds.

@@ -1,6 +1,6 @@
 //! The steps of a script that run the node's own programs.
 
-use super::part::{Part, require, require_program};
+use super::part::{Part, SIGNALS, require, require_program};
 use crate::{
     diagnose::remedy::{place, quote::word},
     model::{
@@ -15,7 +15,7 @@ pub fn rebuild_bundle(tool: TrustTool) -> Part {
         effect: format!("the node's bundle of CAs, with {command}"),
         checks: require_program(command).into(),
         commands: vec![command.into()],
-        reload: vec![command.into()],
+        loads_files: true,
         ..Part::default()
     }
 }
@@ -26,7 +26,7 @@ pub fn restart(node: &NodeProfile, has_new_unit: bool) -> Part {
     if node.distribution == Distribution::MicroK8s {
         let commands: Vec<_> = place::restart(node).into_iter().collect();
         let (effect, checks) = (effect("containerd"), require_program("snap").into());
-        return Part { effect, checks, reload: commands.clone(), commands, ..Part::default() };
+        return Part { effect, checks, commands, loads_files: true, ..Part::default() };
     }
     let (name, unit, mut checks) = match place::units(node) {
         (unit, None) => (unit.clone(), word(&unit), Vec::new()),
@@ -48,7 +48,7 @@ pub fn restart(node: &NodeProfile, has_new_unit: bool) -> Part {
     let reload = has_new_unit.then(|| "systemctl daemon-reload".to_owned());
     let commands: Vec<_> =
         reload.into_iter().chain([format!("systemctl restart {unit}")]).collect();
-    Part { effect: effect(&name), checks, reload: commands.clone(), commands, ..Part::default() }
+    Part { effect: effect(&name), checks, commands, loads_files: true, ..Part::default() }
 }
 
 pub fn remove_blob(ctr: &str, digest: &Digest) -> Part {
@@ -60,6 +60,7 @@ pub fn remove_blob(ctr: &str, digest: &Digest) -> Part {
         checks: require(&format!("blobs=$({content} ls -q)"), "ctr cannot reach containerd.")
             .into(),
         commands: vec![
+            format!("trap '' {SIGNALS}"),
             format!("case $blobs in *{digest}*) {content} rm {digest} ;; esac"),
             place::collect_garbage(ctr),
         ],

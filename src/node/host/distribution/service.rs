@@ -1,14 +1,34 @@
 //! The service of a distribution that starts containerd itself, and how it was started.
 
-use std::path::{Path, PathBuf};
-
-use crate::{
-    model::profile::{Distribution, Env, ServiceFiles},
-    node::host::{Flags, Process, Root},
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
 };
 
-const UNIT_DIRS: [&str; 3] =
-    ["/etc/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system"];
+use crate::{
+    model::profile::{Distribution, Env, EnvSource, ServiceFiles},
+    node::host::{Environment, Flags, Process, Root},
+};
+
+/// The first that has a file of some name hides the others'.
+const UNIT_DIRS: [&str; 4] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/usr/lib/systemd/system",
+];
+/// The variables that bear on a pull.
+const OF_A_PULL: [&str; 9] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "GODEBUG",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
 
 pub struct Service {
     pub distribution: Distribution,
@@ -58,16 +78,28 @@ impl Service {
     /// The unit's file, and then its drop-ins.
     fn unit_text(&self, root: &Root) -> String {
         let Some(unit) = &self.unit else { return String::new() };
-        let files = UNIT_DIRS.map(|directory| PathBuf::from(format!("{directory}/{unit}.service")));
-        let drop_ins = root.glob(&files[0].with_extension("service.d").join("*.conf"));
-        let main = files.into_iter().find(|file| root.exists(file));
-        let texts = main.into_iter().chain(drop_ins).filter_map(|file| root.read_text(file).ok());
-        texts.collect::<Vec<_>>().join("\n")
+        let files = unit_files(unit, root);
+        files.iter().filter_map(|file| root.read_text(file).ok()).collect::<Vec<_>>().join("\n")
     }
 }
 
-/// Where the environment of containerd's `unit` is set.
-pub fn service_files(distribution: Distribution, unit: Option<&str>, root: &Root) -> ServiceFiles {
+/// The unit's file, and then its drop-ins, in the order in which systemd applies them.
+fn unit_files(unit: &str, root: &Root) -> Vec<PathBuf> {
+    let files = UNIT_DIRS.map(|directory| PathBuf::from(format!("{directory}/{unit}.service")));
+    let in_directory = |file: &PathBuf| root.glob(&file.with_extension("service.d").join("*.conf"));
+    let by_name = |file: PathBuf| (file.file_name().map(ToOwned::to_owned), file);
+    let drop_ins: BTreeMap<_, _> = files.iter().rev().flat_map(in_directory).map(by_name).collect();
+    let main = files.into_iter().find(|file| root.exists(file));
+    main.into_iter().chain(drop_ins.into_values()).collect()
+}
+
+/// Where the environment of containerd's `unit` is set. `running` is the daemon's.
+pub fn service_files(
+    distribution: Distribution,
+    unit: Option<&str>,
+    root: &Root,
+    running: &Environment,
+) -> ServiceFiles {
     let usual = distribution.layout().env_files.first().copied().unwrap_or_default();
     let env_file = match distribution {
         Distribution::K3s | Distribution::Rke2 => unit.and_then(|unit| for_unit(usual, unit)),
@@ -75,25 +107,84 @@ pub fn service_files(distribution: Distribution, unit: Option<&str>, root: &Root
         _ => None,
     };
     let unit = unit.unwrap_or("containerd");
-    let text = Service { distribution, unit: Some(unit.into()), process: None }.unit_text(root);
-    let named = text.lines().filter_map(|line| line.trim().strip_prefix("EnvironmentFile="));
-    let mut from_files = Vec::new();
-    for file in named.map(|file| PathBuf::from(file.trim_start_matches('-'))) {
-        let env = Env::parse_file(&root.read_text(&file).unwrap_or_default());
-        from_files.extend(env.iter().map(|(name, _)| (name.to_owned(), file.clone())));
+    let files = unit_files(unit, root);
+    let mut assigned = Vec::new();
+    let mut env_files = Vec::new();
+    for file in &files {
+        let text = root.read_text(file).unwrap_or_default().replace("\\\n", " ").replace("%%", "%");
+        for line in text.lines().map(str::trim) {
+            if let Some(named) = line.strip_prefix("EnvironmentFile=") {
+                env_files.push(PathBuf::from(named.trim_start_matches('-')));
+            } else if line.starts_with("Environment=") {
+                assigned.push((file.clone(), Env::parse_file(line)));
+            }
+        }
     }
-    let drop_ins = root.glob(format!("{}/{unit}.service.d/*.conf", UNIT_DIRS[0]).as_ref());
+    env_files.extend(env_file.iter().map(PathBuf::from));
+    let mut from_files = Vec::new();
+    for file in &env_files {
+        let env = Env::parse_file(&root.read_text(file).unwrap_or_default());
+        from_files.extend(env.iter().map(|(name, _)| (name.to_owned(), file.clone())));
+        assigned.push((file.clone(), env));
+    }
+    let directory = PathBuf::from(format!("{}/{unit}.service.d", UNIT_DIRS[0]));
+    let sources = [&files[..], &env_files, std::slice::from_ref(&directory)].concat();
+    let identity = root.identity(&directory);
+    let is_same = |other: &PathBuf| *other != directory && root.identity(other) == identity;
+    let of_unit =
+        |directory| ["", ".d/*.conf"].map(|end| format!("{directory}/{unit}.service{end}"));
+    let drop_ins = files.iter().filter(|file| file.extension().is_some_and(|end| end == "conf"));
     let name = |file: &PathBuf| Some(file.file_name()?.to_str()?.to_owned());
     let with_state = |file: String| {
         let state = root.read_with_state(file.as_ref()).map(|(state, _)| state);
         (file.into(), state)
     };
     ServiceFiles {
-        drop_ins: drop_ins.iter().filter_map(name).collect(),
+        drop_ins: drop_ins.filter_map(name).collect(),
+        drop_ins_shared_with: root.list(UNIT_DIRS[0]).into_iter().find(is_same),
+        pending: pending(distribution, &assigned, &sources, running),
+        patterns: UNIT_DIRS.iter().flat_map(of_unit).map(PathBuf::from).chain(env_files).collect(),
         from_files,
         env_file: env_file.map(with_state),
         go_debug: None,
     }
+}
+
+/// The variables of a pull that a restart would change. `assigned` is what each of the service's
+/// files sets, the one that wins last, and `sources` are all places where a variable could be set.
+fn pending(
+    distribution: Distribution,
+    assigned: &[(PathBuf, Env)],
+    sources: &[PathBuf],
+    running: &Environment,
+) -> Vec<(String, PathBuf)> {
+    if !matches!(running.source, EnvSource::Daemon(_)) {
+        return Vec::new();
+    }
+    let is_new = |file: &&PathBuf| running.changed(file).is_some();
+    let is_passed_on = distribution.layout().program.is_some();
+    let set = |name: &str| {
+        assigned
+            .iter()
+            .rev()
+            .find_map(|(file, env)| Some((file, env.iter().find(|(own, _)| *own == name)?.1)))
+    };
+    let changed_by = |name: &str| {
+        let now = running.env.get(name).unwrap_or_default();
+        let own = set(&format!("CONTAINERD_{name}")).filter(|_| is_passed_on);
+        match own.or_else(|| set(name)) {
+            Some((_, value)) if value == now => None,
+            // k3s adds to the value, and a shell expands it, so only the file's age can tell.
+            Some((file, value)) if is_passed_on || value.contains('$') => Some(file).filter(is_new),
+            Some((file, _)) => Some(file),
+            // It was taken out, or else it comes from systemd itself.
+            None => sources.iter().find(is_new).filter(|_| !now.is_empty()),
+        }
+    };
+    OF_A_PULL
+        .iter()
+        .filter_map(|&name| Some((name.to_owned(), changed_by(name)?.clone())))
+        .collect()
 }
 
 /// A pattern such as `/etc/default/k3s*` for one unit.
