@@ -30,8 +30,8 @@ config:
 #     shop: [regcred]
 allowedSecrets: {}
 
-# Adds SYS_ADMIN and SYS_CHROOT, so that the agent can detach the mount which its own test leaks
-# on a node with busy unmounts. Without them it leaks one, and then stops testing.
+# Adds SYS_ADMIN and SYS_CHROOT, so that the agent can test the unmount with a real mount beside a
+# virus scanner, and detach it afterwards. Without them it tests with a plain directory.
 detachMounts: false
 
 metrics:

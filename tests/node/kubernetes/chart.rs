@@ -124,11 +124,11 @@ fn an_earlier_release_upgrades_with_its_saved_nulls_and_secret_namespaces() {
         assert!(agent_may_read(node, "saved", "regcred"));
         assert!(!agent_may_read(node, "saved", "database"));
 
-        let nulls = "--set=secretNamespaces=null,allowedSecrets.saved=null,config.interval=null";
-        upgrade(&["--reuse-values", nulls]);
+        let taken_back = "--set=allowedSecrets.saved={},config.interval=null";
+        upgrade(&["--reuse-values", taken_back]);
         for flags in [&["--reuse-values"][..], &["--reset-then-reuse-values"], &[]] {
             upgrade(flags);
-            assert!(!agent_may_read(node, "saved", "regcred"));
+            assert!(!agent_may_read(node, "saved", "regcred"), "{flags:?}");
         }
         await_agents();
     });

@@ -130,9 +130,9 @@ fn ask_under_a_scanner(node: &mut Node, values: &[&str], registry: &str) -> Vec<
 
 #[test]
 #[ignore = "make test-kubernetes"]
-fn ask_names_a_busy_mounts_holder_and_detaches_the_mount_only_if_allowed() {
+fn ask_names_a_busy_mounts_holder_and_leaves_no_mount() {
     with_agents(|node| {
-        assert_eq!(ask_under_a_scanner(node, &[], "busy.test").len(), 1);
+        assert_eq!(ask_under_a_scanner(node, &[], "busy.test"), [""; 0]);
         assert_eq!(ask_under_a_scanner(node, &["detachMounts=true"], "busier.test"), [""; 0]);
     });
 }
