@@ -38,9 +38,10 @@ pub fn diagnosis(probed: &Probed, needed_by: NeededBy<'_>) -> Option<PodDiagnosi
         (Verdict::Fail, Some(failure), error) => {
             (failed(result, failure, error.as_ref()), Some(failure.cause))
         }
-        (_, reason, Some(error)) => {
-            (unconfirmed(probed, reason, error), error.cause().or(reason.map(|it| it.cause)))
-        }
+        (_, reason, Some(error)) => (
+            unconfirmed(probed, reason, error, needed_by),
+            error.cause().or(reason.map(|it| it.cause)),
+        ),
         _ => return None,
     };
     let is_about_login = |cause| needs_login(cause) || cause == Cause::CredentialsUnusable;
@@ -109,9 +110,21 @@ fn failed(result: &ImageResult, failure: &Finding, error: Option<&KubeletError>)
     format!("fails at {}: {}{place}.{}", failure.stage, failure.cause, kubelets.unwrap_or_default())
 }
 
-fn unconfirmed(probed: &Probed, reason: Option<&Finding>, error: &KubeletError) -> String {
+fn unconfirmed(
+    probed: &Probed,
+    reason: Option<&Finding>,
+    error: &KubeletError,
+    needed_by: NeededBy<'_>,
+) -> String {
+    let has_unread_secret =
+        matches!(needed_by, NeededBy::Pod(_, secrets) if !secrets.merged().unread.is_empty());
     let gap = reason.filter(|_| !probed.verdict.did_not_recur).map(|reason| reason.cause);
     let second_look = match (gap, probed.reach) {
+        _ if has_unread_secret && error.cause() == Some(Cause::CredentialsUnusable) => {
+            "Kubelet probably cannot parse a pull secret: each auth field must be USER:PASSWORD in \
+             base64."
+                .into()
+        }
         (Some(cause), _) if is_the_probes_own(cause) => {
             format!("That did not recur before pullprobe had to stop ({cause}).")
         }
