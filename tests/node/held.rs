@@ -84,7 +84,7 @@ fn room_for_the_new_layer_but_not_for_a_second_base() {
     sealed(|node| {
         node.disk("size=14m");
         upgrade(node, &ImageSpec::random_layer(5 << 20));
-        node.check(APP, incomplete("layers.no_space").fills_the_disk());
+        node.check(APP, incomplete("unpack.no_space"));
         node.pull(APP).unwrap();
     });
 }

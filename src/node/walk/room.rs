@@ -65,6 +65,8 @@ impl<'a> Room<'a> {
     /// The first layer that a pull has no room for, with its index. A pull keeps every blob until
     /// the last layer is unpacked.
     pub async fn first_misfit(&self) -> Option<(usize, StoreFault)> {
+        // They tell whether the node has the lower layers, which a pull would not write again.
+        self.fetch.read_diff_ids(self.plan).await.ok()?;
         let layers = &self.plan.layers[..self.counts.len()];
         let mut need = Need::default();
         let mut stored = HashSet::new();

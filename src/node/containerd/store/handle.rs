@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use containerd_client::services::v1::{ListNamespacesRequest, namespaces_client::NamespacesClient};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{footprint::Space, mounting::Mounting};
+use super::footprint::Space;
 use crate::{
     classify,
     model::{
@@ -27,6 +27,17 @@ use crate::{
 const UNCOMPRESSED: [&str; 4] = ["ext3", "ext4", "xfs", "tmpfs"];
 /// Less than any pull takes.
 const LEAST_PULL: Need = Need { blobs: 1, unpacked: Footprint { bytes: 1, inodes: 4 } };
+
+/// How far the probe lets containerd mount a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mounting {
+    /// The probe can detach a busy mount, so it unpacks just as a pull does.
+    Freely,
+    /// It cannot, and nothing points to a scanner.
+    WhereNeeded,
+    /// It cannot, and there is a scanner, or an unmount has failed before.
+    Never,
+}
 
 pub struct Store {
     pub connection: Connection,

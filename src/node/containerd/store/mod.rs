@@ -20,8 +20,7 @@ mod unpack;
 
 pub use downloads::Downloads;
 pub use dry_unmount::DryUnmount;
-pub use handle::{Store, StoreError};
+pub use handle::{Mounting, Store, StoreError};
 pub use held::chain_ids;
-pub use mounting::Mounting;
 pub use scratch::Scratch;
 pub use unpack::StoredLayer;

@@ -6,18 +6,8 @@ use std::path::Path;
 
 use containerd_client::types::Mount;
 
-use super::{Store, StoreError};
+use super::{Mounting, Store, StoreError};
 use crate::{model::observation::StoreFault, node::host::Process};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mounting {
-    /// The probe can detach a busy mount, so it unpacks just as a pull does.
-    Freely,
-    /// It cannot, and nothing points to a scanner.
-    WhereNeeded,
-    /// It cannot, and there is a scanner, or an unmount has failed before.
-    Never,
-}
 
 impl Store {
     /// It is decided once for each look at the node.
