@@ -39,7 +39,6 @@ pub struct Expect {
     pub(super) args: Vec<String>,
     pub(super) containerd_says: Option<&'static str>,
     pub(super) hangs: bool,
-    pub(super) fills_the_disk: bool,
 }
 
 /// The pull works, and the probe passes with no warning beyond those named by [`Expect::warns`].
@@ -112,11 +111,6 @@ impl Expect {
     /// As [`Self::hangs`], but the probe keeps its own limits.
     pub fn pull_hangs(self) -> Self {
         Self { hangs: true, ..self }
-    }
-
-    /// Excuses leftovers: on a full disk containerd cannot always record a deletion.
-    pub fn fills_the_disk(self) -> Self {
-        Self { fills_the_disk: true, ..self }
     }
 
     /// Everything that is wrong with `run`.

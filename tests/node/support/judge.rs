@@ -16,7 +16,7 @@ impl Node {
             // The text has a renderer of its own, and so its own ways to leak.
             self.run(&[&["-v"], args.as_slice()].concat());
         }
-        let residue = if expect.fills_the_disk { None } else { self.residue(&before) };
+        let residue = self.residue(&before);
         let patience = Duration::from_secs(if expect.hangs { 4 } else { 90 });
         let pull = self.containerd.start().pull(image, &self.logins, patience);
 
