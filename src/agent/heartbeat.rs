@@ -2,13 +2,6 @@
 
 use std::{
     convert::Infallible,
-    os::{
-        linux::net::SocketAddrExt,
-        unix::{
-            ffi::OsStrExt,
-            net::{SocketAddr, UnixDatagram},
-        },
-    },
     sync::Mutex,
     time::{Duration, Instant},
 };
@@ -46,18 +39,7 @@ impl Heartbeat {
 
 /// Does nothing where systemd is not listening.
 pub fn notify_systemd(state: &NotifyState<'_>) {
-    let Some(socket) = std::env::var_os("NOTIFY_SOCKET") else { return };
-    let address = match socket.as_bytes().strip_prefix(b"@") {
-        Some(name) => SocketAddr::from_abstract_name(name),
-        None => SocketAddr::from_pathname(&socket),
-    };
-    let sent = address.and_then(|address| {
-        // A manager that is not reading must not hold up the probes.
-        let sender = UnixDatagram::unbound()?;
-        sender.set_nonblocking(true)?;
-        sender.send_to_addr(format!("{state}\n").as_bytes(), &address)
-    });
-    if let Err(error) = sent {
+    if let Err(error) = sd_notify::notify(std::slice::from_ref(state)) {
         tracing::warn!("cannot notify systemd: {error}");
     }
 }

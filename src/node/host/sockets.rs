@@ -2,25 +2,21 @@
 
 use std::{collections::HashSet, io::Read, time::Duration};
 
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_sock_diag::{
+    SockDiagMessage,
+    constants::{AF_INET, AF_INET6, AF_NETLINK, IPPROTO_TCP, TCP_LISTEN},
+    inet::{ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags, nlas::Nla},
+};
 use socket2::{Socket, Type};
 
 use super::Process;
 
-const AF_INET: u8 = 2;
-const AF_INET6: u8 = 10;
-const AF_NETLINK: i32 = 16;
 const NETLINK_SOCK_DIAG: i32 = 4;
-const NLMSG_DONE: u16 = 3;
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
-const REQUEST_DUMP: u16 = 0x301;
-const IPPROTO_TCP: u8 = 6;
-const INET_DIAG_INFO: u16 = 2;
-const ESTABLISHED: u8 = 1;
-const LISTEN: u8 = 10;
-/// The sizes of `nlmsghdr`, `inet_diag_msg`, and a header with its `inet_diag_req_v2`.
-const HEADER: usize = 16;
-const MESSAGE: usize = 72;
-const REQUEST: u32 = 72;
+/// The offsets of `tcpi_last_data_recv` and `tcpi_bytes_received` in a `tcp_info`. The library's
+/// own reading of that refuses the shorter one of older kernels.
+const LAST_DATA_RECEIVED: usize = 52;
+const BYTES_RECEIVED: usize = 128;
 const REPLY_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +24,7 @@ pub struct TcpSocket {
     pub inode: u32,
     pub received: u64,
     pub silent_for: Duration,
-    port: [u8; 2],
+    port: u16,
     listens: bool,
 }
 
@@ -49,58 +45,55 @@ pub fn outgoing_connections(process: Process) -> Option<Vec<TcpSocket>> {
 }
 
 fn dump(family: u8, inodes: &HashSet<u32>) -> Option<Vec<TcpSocket>> {
-    let kernel =
-        Socket::new(AF_NETLINK.into(), Type::DGRAM, Some(NETLINK_SOCK_DIAG.into())).ok()?;
+    let domain = i32::from(AF_NETLINK).into();
+    let kernel = Socket::new(domain, Type::DGRAM, Some(NETLINK_SOCK_DIAG.into())).ok()?;
     kernel.set_read_timeout(Some(REPLY_LIMIT)).ok()?;
-    let mut request = [
-        &REQUEST.to_ne_bytes()[..],
-        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
-        &REQUEST_DUMP.to_ne_bytes(),
-        &[0; 8],
-        &[family, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0],
-        &(1_u32 << ESTABLISHED | 1 << LISTEN).to_ne_bytes(),
-    ]
-    .concat();
-    request.resize(REQUEST as usize, 0);
-    kernel.send(&request).ok()?;
-    let (mut sockets, mut buffer) = (Vec::new(), vec![0; 32 << 10]);
+    kernel.send(&request(family)).ok()?;
+    let mut sockets = Vec::new();
+    let mut buffer = vec![0; 32 << 10];
     loop {
         let length = (&kernel).read(&mut buffer).ok().filter(|&length| length > 0)?;
         let mut rest = &buffer[..length];
         while !rest.is_empty() {
-            let length = u32::from_ne_bytes(at(rest, 0)?) as usize;
-            match u16::from_ne_bytes(at(rest, 4)?) {
-                NLMSG_DONE => return Some(sockets),
-                SOCK_DIAG_BY_FAMILY => {}
+            let message = NetlinkMessage::<SockDiagMessage>::deserialize(rest).ok()?;
+            rest = rest.get(message.header.length as usize..)?;
+            match message.payload {
+                NetlinkPayload::Done(_) => return Some(sockets),
+                NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(socket)) => {
+                    if inodes.contains(&socket.header.inode) {
+                        sockets.push(read(&socket)?);
+                    }
+                }
                 _ => return None,
             }
-            let message = rest.get(HEADER..length)?;
-            let inode = u32::from_ne_bytes(at(message, 68)?);
-            if inodes.contains(&inode) {
-                sockets.push(parse(inode, message)?);
-            }
-            rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
         }
     }
 }
 
-fn parse(inode: u32, message: &[u8]) -> Option<TcpSocket> {
-    let mut attributes = message.get(MESSAGE..)?;
-    while u16::from_ne_bytes(at(attributes, 2)?) != INET_DIAG_INFO {
-        let length = usize::from(u16::from_ne_bytes(at(attributes, 0)?));
-        attributes = attributes.get(length.max(4).next_multiple_of(4)..)?;
-    }
-    // `tcpi_last_data_recv` and `tcpi_bytes_received` in a `tcp_info`.
-    let info = attributes.get(4..)?;
-    Some(TcpSocket {
-        inode,
-        silent_for: Duration::from_millis(u32::from_ne_bytes(at(info, 52)?).into()),
-        received: u64::from_ne_bytes(at(info, 128)?),
-        port: at(message, 4)?,
-        listens: *message.get(1)? == LISTEN,
-    })
+fn request(family: u8) -> Vec<u8> {
+    let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
+        family,
+        protocol: IPPROTO_TCP,
+        extensions: ExtensionFlags::INFO,
+        states: StateFlags::ESTABLISHED | StateFlags::LISTEN,
+        socket_id: if family == AF_INET { SocketId::new_v4() } else { SocketId::new_v6() },
+    }));
+    message.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
+    message.finalize();
+    let mut bytes = vec![0; message.buffer_len()];
+    message.serialize(&mut bytes);
+    bytes
 }
 
-fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
-    bytes.get(offset..)?.first_chunk().copied()
+fn read(InetResponse { header, nlas }: &InetResponse) -> Option<TcpSocket> {
+    let info =
+        nlas.iter().find_map(|nla| if let Nla::TcpInfo(info) = nla { Some(info) } else { None })?;
+    let silent_ms = u32::from_ne_bytes(*info.get(LAST_DATA_RECEIVED..)?.first_chunk()?);
+    Some(TcpSocket {
+        inode: header.inode,
+        silent_for: Duration::from_millis(silent_ms.into()),
+        received: u64::from_ne_bytes(*info.get(BYTES_RECEIVED..)?.first_chunk()?),
+        port: header.socket_id.source_port,
+        listens: header.state == TCP_LISTEN,
+    })
 }
