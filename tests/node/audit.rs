@@ -98,3 +98,18 @@ fn an_image_that_only_a_mirror_has_and_a_certificate_about_to_expire_are_warned_
         assert_eq!(outlines, ["pass", "pass manifest.only_on_mirror", "pass tls.expires_soon"]);
     });
 }
+
+#[test]
+fn a_node_that_cannot_unpack_or_unmount_fails_every_image() {
+    sealed(|node| {
+        node.disk("");
+        node.registry(REGISTRY).push(TAG);
+        let cause = |node: &mut Node| audit(node, &[(APP, &[])])[0]["failure"]["cause"].clone();
+        assert_eq!(cause(node), Value::Null);
+        node.scanner_in_place("avd");
+        assert_eq!(cause(node), "unmount.busy");
+        std::fs::remove_dir("/var/lib/containerd/tmpmounts").unwrap();
+        assert!(cause(node).as_str().unwrap().starts_with("unpack."));
+        node.pull(APP).unwrap_err();
+    });
+}

@@ -27,7 +27,7 @@ fn basic_with_no_login_a_wrong_one_and_the_right_one() {
         registry.require(CI);
         node.check(
             APP,
-            fails("auth.no_credentials").at(REGISTRY).mentions(&["imagePullSecret|--pod"]),
+            fails("auth.no_credentials").at(REGISTRY).mentions(&["pull secret"]),
         );
         node.docker_login(REGISTRY, STALE);
         node.check(

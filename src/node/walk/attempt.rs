@@ -137,10 +137,9 @@ impl Attempts {
             return Ok(());
         }
         if let Some(audit) = &target.job.audit {
-            return context
-                .unless_stopped(self.auditor.check(fetch, target, resolved, audit))
-                .await?
-                .map(drop);
+            let check = self.auditor.check(fetch, target, resolved, audit);
+            let plan = context.unless_stopped(check).await??;
+            return self.layers.unpack_synthetic(fetch, target.job, &plan).await;
         }
         let steps = async {
             let plan = context.unless_stopped(self.plan(fetch, target, resolved)).await??;

@@ -1,4 +1,4 @@
-//! What follows the resolve in an audit. It uses nothing that the node has, and stores nothing.
+//! What follows the resolve in an audit. It uses nothing that the node has.
 
 use std::{collections::HashSet, sync::Mutex};
 
