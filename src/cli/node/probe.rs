@@ -46,6 +46,7 @@ pub async fn run_with(
     }
     let shared_run = args.shared_run.as_deref().map(read_shared_run).transpose()?;
     let stop = signals::stop_on_signal();
+    signals::refuse_to_suspend();
     let options = WalkOptions {
         node,
         runtime_pull,
