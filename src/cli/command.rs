@@ -210,15 +210,18 @@ fn refuse_late_command(
 /// Moves a command to the front if only options come before it. Otherwise
 /// `pullprobe -o json settings` would go and probe an image called `settings`.
 fn with_command_first(mut words: Vec<OsString>, command: &clap::Command) -> Vec<OsString> {
-    let takes_value = |word: &str| {
-        let is_named = |arg: &&clap::Arg| match word.strip_prefix("--") {
-            Some(long) => arg.get_long() == Some(long),
-            None => arg.get_short().is_some_and(|short| {
-                word.trim_start_matches(['-', 'v', 'A', 'y']) == short.to_string()
-            }),
-        };
-        let all = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
-        all.filter(is_named).any(|arg| arg.get_action().takes_values())
+    let all = || command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
+    let with_value = || all().filter(|arg| arg.get_action().takes_values());
+    let is_switch = |short| {
+        all().any(|arg| arg.get_short() == Some(short))
+            && !with_value().any(|arg| arg.get_short() == Some(short))
+    };
+    let takes_value = |word: &str| match word.strip_prefix("--") {
+        Some(long) => with_value().any(|arg| arg.get_long() == Some(long)),
+        None => {
+            let last = word[1..].trim_start_matches(is_switch).parse::<char>().ok();
+            last.is_some() && with_value().any(|arg| arg.get_short() == last)
+        }
     };
     let mut at = 1;
     while let Some(word) = words

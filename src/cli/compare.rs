@@ -75,7 +75,6 @@ fn saved(word: &str) -> Result<Option<Report>, UsageError> {
     }
     let text =
         File::open(path).map_err(Into::into).and_then(|file| input::read_text(file, MAX_BYTES));
-    let text = text.and_then(|text| input::check_json_size(text.as_bytes()).map(|()| text));
     let text = text.map_err(|source| UsageError::Input { name: word.into(), source })?;
     let read = received::read(text.as_bytes()).map_err(|why| UsageError::Saved(word.into(), why));
     Ok(Some(read?.report))

@@ -76,7 +76,7 @@ pub fn notice(notice: &Notice, node: &NodeProfile) -> Finding {
         Notice::ProxyMalformed { variable } => {
             let summary = format!(
                 "{variable} is set, but is no URL that Go can parse, so {puller} goes direct or \
-                 looks for a proxy called \"http\"."
+                 looks for a proxy under a wrong name."
             );
             let fix = "Write it as http://HOST:PORT without quotes or spaces, and percent-encode \
                        special characters in a password (in a systemd unit, % is written %%).";

@@ -6,12 +6,6 @@ use regex::Regex;
 
 use super::{error::InputError, patterns::regex};
 
-const NOT_TEXT: &[(&[u8], &str)] = &[
-    (b"\x1f\x8b", "a gzip archive (render a chart with `helm template` first)"),
-    (b"PK\x03\x04", "a zip archive or a spreadsheet"),
-    (b"%PDF-", "a PDF document"),
-];
-
 /// Reads and decodes at most `limit` bytes, and refuses a longer source.
 pub fn read_text(source: impl Read, limit: u64) -> Result<String, InputError> {
     let mut bytes = Vec::new();
@@ -28,15 +22,11 @@ pub fn decode(bytes: &[u8]) -> Result<String, InputError> {
         LazyLock::new(|| regex(r"\x1b\[[0-9;?]*[A-Za-z]|[\u{feff}\u{200b}]"));
     static LINE_END: LazyLock<Regex> = LazyLock::new(|| regex(r"\r+\n|\r"));
 
-    if let Some((_, kind)) = NOT_TEXT.iter().find(|(magic, _)| bytes.starts_with(magic)) {
-        return Err(InputError::NotText(kind));
-    }
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // DOS ends a file with Ctrl-Z, and a crash can pad a log with zeros.
     let text = text.trim_end_matches(['\x1a', '\0']);
-    let controls = text.bytes().filter(|b| matches!(b, 0..=6 | 14..=26)).count();
-    if text.contains('\0') || controls > text.len() / 50 {
-        return Err(InputError::NotText("binary data"));
+    if text.contains('\0') {
+        return Err(InputError::NotText);
     }
     Ok(LINE_END.replace_all(&UNSEEN.replace_all(text, ""), "\n").into_owned())
 }

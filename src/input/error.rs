@@ -10,8 +10,8 @@ pub enum InputError {
     Unreadable(#[from] io::Error),
     #[error("it is larger than the limit of {}", text::bytes(*.0))]
     TooLarge(u64),
-    #[error("it is {0}, not text")]
-    NotText(&'static str),
+    #[error("it is binary data, not text (for a chart's archive, run `helm template` first)")]
+    NotText,
     #[error("line {line}: {cause}")]
     Line { line: usize, cause: String },
     #[error("it names no image: {0}")]

@@ -215,7 +215,7 @@ fn what_names_no_image_is_refused_with_the_line_and_the_cause() {
     ] {
         assert!(refusal(input).contains(expected), "{input:?}: {}", refusal(input));
     }
-    assert!(refusal(b"\x1f\x8b\x08").contains("gzip"));
+    assert!(refusal(b"\x1f\x8b\x08\0\x01").contains("helm template"));
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn read(path: &Path) -> Result<Kubeconfig, ConnectError> {
 fn unreadable(path: &Path, error: InputError) -> ConnectError {
     match error {
         InputError::Unreadable(error) => ConnectError::Unreadable(path.into(), error),
-        InputError::NotText(_) => ConnectError::NotKubeconfig(path.into()),
+        InputError::NotText => ConnectError::NotKubeconfig(path.into()),
         other => ConnectError::Unreadable(path.into(), io::Error::other(other)),
     }
 }

@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{ReceivedReport, SCHEMA_VERSION, text};
+use crate::{
+    input::{self, InputError},
+    model::{ReceivedReport, SCHEMA_VERSION, text},
+};
 
 /// Longer than any string of a report that an agent made.
 const MAX_TEXT: usize = 16_000;
@@ -13,6 +16,8 @@ const MAX_SCRIPT: usize = 64_000;
 pub enum BadReport {
     #[error("it is not a report that this release can read: {0}")]
     Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    TooLarge(#[from] InputError),
     #[error("its report has schema version {0}")]
     SchemaVersion(u32),
     #[error("it gave {} for {images}", text::count(*.results, "result"))]
@@ -29,6 +34,7 @@ pub fn parse(bytes: &[u8], images: usize) -> Result<ReceivedReport, BadReport> {
 }
 
 pub fn read(bytes: &[u8]) -> Result<ReceivedReport, BadReport> {
+    input::check_json_size(bytes)?;
     let json = printable(serde_json::from_slice(bytes)?, false);
     let received = ReceivedReport::deserialize(json)?;
     let report = &received.report;

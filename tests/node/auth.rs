@@ -25,10 +25,7 @@ fn basic_with_no_login_a_wrong_one_and_the_right_one() {
         let registry = node.registry(REGISTRY);
         registry.push(TAG);
         registry.require(CI);
-        node.check(
-            APP,
-            fails("auth.no_credentials").at(REGISTRY).mentions(&["pull secret"]),
-        );
+        node.check(APP, fails("auth.no_credentials").at(REGISTRY).mentions(&["pull secret"]));
         node.docker_login(REGISTRY, STALE);
         node.check(
             APP,
