@@ -17,13 +17,14 @@ mod fleet;
 pub mod fuzz;
 mod input;
 mod kube;
-#[cfg(feature = "node")]
 mod memo;
 mod model;
+mod net;
 #[cfg(feature = "node")]
 mod node;
 #[cfg(feature = "node")]
 mod probe;
+mod registry;
 mod render;
 mod verdict;
 

@@ -13,7 +13,8 @@ use crate::{
     model::{
         Cause, Depth, ImageResult, Job, PullPolicy, Report, SharedRun, Stage, Status, Verdict,
     },
-    node::{registry::RegistryLimits, walk::WalkOptions},
+    node::walk::WalkOptions,
+    registry::RegistryLimits,
 };
 
 const ASKS_AT_ONCE: usize = 4;

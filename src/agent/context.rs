@@ -18,10 +18,10 @@ use crate::{
     model::{ImageResult, Job},
     node::{
         puller::NodeOptions,
-        registry::RegistryLimits,
         walk::{ManifestCache, StuckMount, WalkOptions},
     },
     probe::Prober,
+    registry::RegistryLimits,
     verdict::pod::PodVerdict,
 };
 

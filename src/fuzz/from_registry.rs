@@ -9,18 +9,16 @@ use x509_parser::{asn1_rs::Any, parse_x509_certificate, prelude::FromDer};
 use super::inert::assert_inert;
 use crate::{
     model::{Host, Platform, Redactor, observation::ProxyTrouble, profile::Anchor},
-    node::{
-        containerd::store::footprint::{self, Space},
-        host::parse_anchors,
-        net::{
-            proxy_report,
-            tls::{Verifier, summary},
-        },
-        registry::{
-            self, Challenge,
-            manifest::{self, Config, ManifestKind},
-            token::Token,
-        },
+    net::tls::pem::parse_anchors,
+    net::{
+        proxy_report,
+        tls::{Verifier, summary},
+    },
+    node::containerd::store::footprint::{self, Space},
+    registry::{
+        self, Challenge,
+        manifest::{self, Config, ManifestKind},
+        token::Token,
     },
 };
 

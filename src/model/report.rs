@@ -175,7 +175,6 @@ pub struct RateLimit {
     pub retry_after_seconds: Option<u64>,
 }
 
-#[cfg(feature = "node")]
 impl RateLimit {
     /// `retry_after` is the header's value: a number of seconds, or a date.
     pub fn new(retry_after: Option<&str>, now: std::time::SystemTime) -> Self {
@@ -270,7 +269,7 @@ pub struct Step {
     pub addresses: Vec<std::net::IpAddr>,
 }
 
-#[cfg(all(test, feature = "node"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

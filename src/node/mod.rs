@@ -4,7 +4,5 @@ pub mod containerd;
 pub mod credentials;
 pub mod cri;
 pub mod host;
-pub mod net;
 pub mod puller;
-pub mod registry;
 pub mod walk;

@@ -10,8 +10,9 @@ use crate::{
         signals,
     },
     model::{Depth, Job, Report, SharedRun, profile::NodeProfile},
-    node::{host::read_bounded, registry::RegistryLimits, walk::WalkOptions},
+    node::{host::read_bounded, walk::WalkOptions},
     probe::Prober,
+    registry::RegistryLimits,
 };
 
 pub fn job(image: String, default_depth: Depth, args: &ProbeArgs) -> Job {

@@ -27,10 +27,10 @@ use crate::{
     },
     node::{
         host::link_entries,
-        registry::RegistryLimits,
         walk::{StuckMount, WalkOptions},
     },
     probe::Prober,
+    registry::RegistryLimits,
     verdict::{
         kubelet_error::{self, Search},
         pod::{PodVerdict, ProviderGap},

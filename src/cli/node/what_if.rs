@@ -16,9 +16,10 @@ use crate::{
         Quoted, Secret,
         profile::{CaFile, CandidateConfig, Env, Proxy, ProxySettings, WhatIf},
     },
+    net::tls::pem::{parse_anchor, parse_anchors},
     node::{
         containerd::check_toml,
-        host::{own_env, parse_anchor, parse_anchors, read_bounded},
+        host::{own_env, read_bounded},
     },
 };
 

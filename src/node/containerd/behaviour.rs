@@ -7,11 +7,9 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use super::{Installation, config::Auth, rules::Rule};
 use crate::{
     model::{Login, LoginSource, decode_auth, profile::Env},
-    node::{
-        host::GoSettings,
-        net::Limits,
-        registry::{RegistryRules, RuntimeLogin},
-    },
+    net::Limits,
+    node::host::GoSettings,
+    registry::{RegistryRules, RuntimeLogin},
 };
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);

@@ -16,13 +16,11 @@ use crate::{
         observation::{VerifierEnd, VerifierFault, VerifierNotRun},
         profile::EnvSource,
     },
-    node::{
-        host::{
-            Environment, Process, Root,
-            program::{self, Overflow, RunError},
-        },
-        registry::Descriptor,
+    node::host::{
+        Environment, Process, Root,
+        program::{self, Overflow, RunError},
     },
+    registry::Descriptor,
 };
 
 /// containerd keeps this much of a verifier's reason.

@@ -40,6 +40,6 @@ pub use root::fixture;
 pub use root::{Root, read_bounded};
 pub use sockets::{TcpSocket, outgoing_connections};
 pub use tls::TlsLoader;
-pub use trust::{load_roots, parse_anchor, parse_anchors};
+pub use trust::load_roots;
 pub use trust_store::trust_store;
 pub use watchers::{Interface, WatchTarget, find_watchers};

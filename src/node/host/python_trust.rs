@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
-use super::{Root, parse_anchors};
-use crate::model::profile::{Env, ROOT_BUNDLES, SystemRoots};
+use super::Root;
+use crate::{
+    model::profile::{Env, ROOT_BUNDLES, SystemRoots},
+    net::tls::pem::parse_anchors,
+};
 
 /// Ansible reads these by the files' extensions.
 const ANSIBLES_DIRECTORIES: [&str; 3] =

@@ -7,10 +7,13 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::{Root, parse_anchors};
-use crate::model::{
-    Quoted,
-    profile::{Anchor, BadFile, FileKind, FileProblem, TlsFiles, TlsSettings},
+use super::Root;
+use crate::{
+    model::{
+        Quoted,
+        profile::{Anchor, BadFile, FileKind, FileProblem, TlsFiles, TlsSettings},
+    },
+    net::tls::pem::parse_anchors,
 };
 
 pub struct TlsLoader<'a> {

@@ -2,41 +2,11 @@
 
 use std::{collections::HashSet, path::Path};
 
-use base64::{Engine as _, engine::general_purpose::STANDARD};
-use rustls::pki_types::CertificateDer;
-use x509_parser::parse_x509_certificate;
-
 use super::Root;
-use crate::model::profile::{
-    Anchor, Env, ROOT_BUNDLES, ROOT_DIRECTORIES, SystemRoots, is_negative_serial,
+use crate::{
+    model::profile::{Anchor, Env, ROOT_BUNDLES, ROOT_DIRECTORIES, SystemRoots},
+    net::tls::pem::parse_anchors,
 };
-
-/// The certificates in a PEM file. Like Go, it skips blocks that do not parse.
-pub fn parse_anchors(pem: &[u8], file: &Path) -> Vec<Anchor> {
-    certificate_blocks(pem).filter_map(|der| parse_anchor(der, file)).collect()
-}
-
-pub fn parse_anchor(der: CertificateDer<'static>, file: &Path) -> Option<Anchor> {
-    let (_, parsed) = parse_x509_certificate(&der).ok()?;
-    let subject = parsed.subject().as_raw().to_vec();
-    let has_negative_serial = is_negative_serial(parsed.raw_serial());
-    Some(Anchor { der, subject, file: file.to_owned(), has_negative_serial })
-}
-
-/// By Go's rules: each marker is a whole line, and a block that is cut short costs only itself.
-pub(super) fn certificate_blocks(pem: &[u8]) -> impl Iterator<Item = CertificateDer<'static>> {
-    let mut open = None::<Vec<u8>>;
-    pem.split(|&byte| byte == b'\n').filter_map(move |line| {
-        match line.trim_ascii_end() {
-            b"-----BEGIN CERTIFICATE-----" => open = Some(Vec::new()),
-            b"-----END CERTIFICATE-----" => {
-                return Some(STANDARD.decode(open.take()?).ok()?.into());
-            }
-            text => open.as_mut()?.extend(text.iter().filter(|byte| !byte.is_ascii_whitespace())),
-        }
-        None
-    })
-}
 
 pub fn load_roots(root: &Root, env: &Env) -> SystemRoots {
     let (mut roots, mut seen) = (SystemRoots::default(), HashSet::new());

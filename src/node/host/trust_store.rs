@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, path::Path};
 
-use super::{Root, trust::certificate_blocks};
-use crate::model::profile::ROOT_BUNDLES;
+use super::Root;
 use crate::model::profile::{Env, TrustStore, TrustTool};
+use crate::{model::profile::ROOT_BUNDLES, net::tls::pem::certificate_blocks};
 
 /// `env` is the daemon's.
 pub fn trust_store(root: &Root, env: &Env) -> TrustStore {

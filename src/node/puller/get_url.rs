@@ -11,10 +11,8 @@ use crate::{
             Puller, Setup, WhatIf,
         },
     },
-    node::{
-        host::{Root, load_python_roots, load_resolver, node_name, own_env, trust_store},
-        net::{ClientSettings, Limits, tls::Trust},
-    },
+    net::{ClientSettings, Limits, tls::Trust},
+    node::host::{Root, load_python_roots, load_resolver, node_name, own_env, trust_store},
 };
 
 /// `get_url`'s own default, for each step on a socket.

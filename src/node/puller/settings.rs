@@ -15,6 +15,7 @@ use crate::{
             ProxySettings, Puller, Route, SystemRoots, Unfollowed,
         },
     },
+    net::{ClientSettings, tls::Trust},
     node::{
         containerd::{Installation, Routes, Verifiers, read_setup},
         credentials::{Credentials, LoginFiles},
@@ -22,9 +23,8 @@ use crate::{
             DEFAULT_ROOT_DIR, Environment, GoSettings, Kubelet, Process, Root, load_resolver,
             load_roots, node_name,
         },
-        net::{ClientSettings, tls::Trust},
-        registry::RegistryRules,
     },
+    registry::RegistryRules,
 };
 
 pub struct Settings {

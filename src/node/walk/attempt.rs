@@ -24,7 +24,7 @@ use crate::{
             PullAttempt, TrailEntry,
         },
     },
-    node::registry::{Plan, Resolved},
+    registry::{Plan, Resolved},
     verdict::{self, cross_check::Comparison},
 };
 

@@ -11,7 +11,7 @@ use crate::{
         Audit, Cause, Digest, Host,
         observation::{AttemptFailure, Fault, Forecast, HostFailures, Overrides},
     },
-    node::registry::{Plan, Resolved},
+    registry::{Plan, Resolved},
     verdict::{
         self,
         audit::{expiring, shows_that_upstream_lacks_it, strangers},

@@ -10,11 +10,10 @@ use crate::{
         profile::{Address, Anchor, Endpoint, Proxy, ProxyKind, ProxySettings, Route},
         text,
     },
-    node::{
-        host::{Root, parse_anchors},
-        net::{ClientSettings, Limits},
-        registry::{RegistryClient, RegistryRules},
-    },
+    net::tls::pem::parse_anchors,
+    net::{ClientSettings, Limits},
+    node::host::Root,
+    registry::{RegistryClient, RegistryRules},
     verdict::rehearsal::verifies_tls,
 };
 

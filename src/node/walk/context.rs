@@ -18,13 +18,13 @@ use crate::{
         observation::{CallFailure, DaemonLost, Fault, OtherPulls, Overrides, RuntimeCheck},
         profile::{Endpoint, NodeProfile, Route},
     },
+    net::Client,
     node::{
         containerd::{self, store::Store},
         cri::Cri,
-        net::Client,
         puller::{self, NodeOptions, Runtime, Settings},
-        registry::{RegistryClient, Session},
     },
+    registry::{RegistryClient, Session},
 };
 
 /// For a progress bar to read.

@@ -16,11 +16,8 @@ use crate::{
         },
         profile::{Endpoint, TlsFiles},
     },
-    node::{
-        containerd,
-        cri::Cri,
-        registry::{Resolved, Session},
-    },
+    node::{containerd, cri::Cri},
+    registry::{Resolved, Session},
     verdict::cross_check::{self, HostAnswer},
 };
 

@@ -17,10 +17,8 @@ use crate::{
         Awaited,
         observation::{Activity, Blob, Fault, Ingest, Presence, Want},
     },
-    node::{
-        containerd::store::{Store, chain_ids},
-        registry::Plan,
-    },
+    node::containerd::store::{Store, chain_ids},
+    registry::Plan,
     verdict::{
         downloads::{self, STILL},
         earlier_pulls::{self, Needs},

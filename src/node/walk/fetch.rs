@@ -19,7 +19,7 @@ use crate::{
             AttemptFailure, Event, Fault, HostFailures, ImageFault, LayerCheck, TrailEntry, Want,
         },
     },
-    node::registry::{
+    registry::{
         Descriptor, Plan, Session,
         download::{Budget, Download},
     },

@@ -16,11 +16,9 @@ use crate::{
         },
         profile::{NodeProfile, TlsSettings},
     },
-    node::{
-        net::{Client, Request, Response, Trace},
-        puller::GetUrlSettings,
-        registry::{LoginTest, RefusedLogins, redirect, refusal},
-    },
+    net::{Client, Request, Response, Trace},
+    node::puller::GetUrlSettings,
+    registry::{LoginTest, RefusedLogins, redirect, refusal},
 };
 
 /// Python's limit.

@@ -10,7 +10,8 @@ use crate::{
         Platform, Reference,
         observation::{Fault, Holdings, LostSnapshots, Presence, Want},
     },
-    node::{containerd::store::Store, registry::Plan},
+    node::containerd::store::Store,
+    registry::Plan,
 };
 
 /// What the node holds is for its own platform.

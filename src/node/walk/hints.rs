@@ -17,10 +17,9 @@ use crate::{
         observation::{ConnectionLog, Fault, Hint, NetError, NetFault, Path, UnloadedCa, Variable},
         profile::{Anchor, ChangedFile, Env, EnvSource, ProxySettings},
     },
-    node::{
-        host::{Root, load_roots, own_env, parse_anchors, read_env_files},
-        net::tls::Verifier,
-    },
+    net::tls::Verifier,
+    net::tls::pem::parse_anchors,
+    node::host::{Root, load_roots, own_env, read_env_files},
     verdict::{self, AttemptVerdict},
 };
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     model::observation::{Fault, ImageFault},
-    node::registry::Plan,
+    registry::Plan,
     verdict::unpacking::{Unpacking, prepares_held_layers},
 };
 

@@ -19,10 +19,8 @@ use crate::{
         Cause, Depth, Job,
         observation::{AttemptFailure, Event, Fault, ImageFault, Work},
     },
-    node::{
-        containerd::store::{Mounting, Store},
-        registry::Plan,
-    },
+    node::containerd::store::{Mounting, Store},
+    registry::Plan,
     verdict::{
         hosts::leading_fault,
         kubelet_error::{Search, Suspicion, may_be_a_busy_unmount, search},

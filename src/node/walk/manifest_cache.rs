@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     memo::lock,
     model::{Digest, Identity, LoginSource, Reference},
-    node::registry::Plan,
+    registry::Plan,
 };
 
 const MAX_PLANS: usize = 4096;

@@ -21,10 +21,8 @@ use crate::{
             AttemptFailure, Event, Fault, ImageFault, ImageLayer, LayerCheck, StoreFault, Work,
         },
     },
-    node::{
-        containerd::store::{Scratch, Store, StoreError, StoredLayer, synthetic},
-        registry::Plan,
-    },
+    node::containerd::store::{Scratch, Store, StoreError, StoredLayer, synthetic},
+    registry::Plan,
 };
 
 /// Layers unpack in order, so on a fast link three at once would only delay the first. A large one

@@ -18,7 +18,7 @@ use crate::{
             AttemptFailure, Change, Fault, Pull, PullAttempt, Rehearsal, RehearsalWalk, Risk,
         },
     },
-    node::registry::Session,
+    registry::Session,
     verdict::{
         self,
         rehearsal::{Effect, effect, is_rerouted},

@@ -14,8 +14,8 @@ use crate::{
             footprint::{Counter, Space},
         },
         host::Need,
-        registry::Plan,
     },
+    registry::Plan,
 };
 
 /// Free space of this many times an image's compressed size leaves little doubt that it fits.

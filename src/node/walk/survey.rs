@@ -12,9 +12,9 @@ use crate::{
         observation::{KubeletSummary, RootSurvey, SettingsSurvey, ShellVariable, Variable},
         profile::{Anchor, Env, EnvSource, NodeProfile, Route},
     },
+    net::tls,
     node::{
         host::{Environment, own_env},
-        net::tls,
         puller::NodeOptions,
     },
 };

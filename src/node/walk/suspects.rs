@@ -13,7 +13,7 @@ use crate::{
         Job, KubeletError,
         observation::{AttemptFailure, Fault, ImageFault, LayerCheck},
     },
-    node::registry::Plan,
+    registry::Plan,
     verdict::kubelet_error::{self, Candidate, Suspicion},
 };
 

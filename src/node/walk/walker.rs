@@ -31,7 +31,8 @@ use crate::{
         },
         profile::NodeProfile,
     },
-    node::{puller::NodeOptions, registry::RegistryLimits},
+    node::puller::NodeOptions,
+    registry::RegistryLimits,
     verdict::{self, Outcome},
 };
 

@@ -13,10 +13,8 @@ use crate::{
         observation::{BlobAnswer, OtherPull, OtherPulls, Overrides},
         profile::{ANY_REGISTRY, Endpoint},
     },
-    node::{
-        registry::{RegistryClient, Session},
-        walk::{changed_settings::brief_client, context::Context},
-    },
+    node::walk::{changed_settings::brief_client, context::Context},
+    registry::{RegistryClient, Session},
     verdict::rehearsal::was_reached,
 };
 

@@ -1,6 +1,6 @@
 //! Where the puller takes the answer to a resume to start.
 
-use crate::node::registry::rules::RegistryRules;
+use crate::registry::rules::RegistryRules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {

@@ -10,7 +10,7 @@ use http::HeaderValue;
 use super::{RegistryLimits, RegistryRules, challenge::Challenge};
 use crate::{
     model::Host,
-    node::net::{Client, Opening},
+    net::{Client, Opening},
 };
 
 /// It holds no token, and no login but the runtime's own.

@@ -21,7 +21,7 @@ use crate::{
         },
         profile::Endpoint,
     },
-    node::net::{Request, SLOW},
+    net::{Request, SLOW},
 };
 
 mod budget;

@@ -10,7 +10,7 @@ use crate::{
             ClientCertificate, Detail, NetError, NetFault, Place, Refusal, RegistryFault,
         },
     },
-    node::net::{Response, proxy_report},
+    net::{Response, proxy_report},
 };
 
 /// Those that say who answered, and about quotas.

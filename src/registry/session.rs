@@ -24,7 +24,7 @@ use crate::{
         },
         profile::Endpoint,
     },
-    node::net::{Load, Trace},
+    net::{Load, Trace},
 };
 
 /// Of one request to one host.

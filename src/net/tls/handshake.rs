@@ -26,7 +26,7 @@ use crate::{
         observation::{BadChain, ChainProblem, ClientCertificate, NetError, Phase, Unsupported},
         profile::{KeyShare, SystemRoots, TlsSettings},
     },
-    node::net::stream::Stream,
+    net::stream::Stream,
 };
 
 #[derive(Clone, Debug, Default)]

@@ -19,7 +19,7 @@ use crate::{
         Cause, Host, LoginName, LoginSource,
         observation::{AuthScheme, Detail, Place, ProbeLimit, Role, Want},
     },
-    node::net::{Request, Response},
+    net::{Request, Response},
 };
 
 impl Session<'_> {

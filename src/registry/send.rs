@@ -16,7 +16,7 @@ use crate::{
         },
         profile::{Endpoint, TlsSettings},
     },
-    node::net::{Request, Response, SLOW},
+    net::{Request, Response, SLOW},
 };
 
 const MAX_REQUESTS_IN_CHAIN: usize = 10;

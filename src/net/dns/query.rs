@@ -23,7 +23,7 @@ use crate::{
         observation::{DnsAnswer, Scarce},
         profile::ResolverSettings,
     },
-    node::net::scarce,
+    net::scarce,
 };
 
 const PAYLOAD: u16 = 1232;

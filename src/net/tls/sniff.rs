@@ -8,7 +8,7 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::node::net::stream::Stream;
+use crate::net::stream::Stream;
 
 const KEPT: usize = 24;
 

@@ -8,7 +8,7 @@ use url::Url;
 use super::RegistryRules;
 use crate::{
     model::{Host, Redactor},
-    node::net::Request,
+    net::Request,
 };
 
 /// Secrets in headers stay within the first host's domain, and only 307 and 308 keep a body.

@@ -4,6 +4,7 @@ mod certificate;
 mod form;
 mod handshake;
 mod hello;
+pub mod pem;
 mod signature;
 mod sniff;
 mod verify;

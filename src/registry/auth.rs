@@ -26,7 +26,7 @@ use crate::{
         Cause, Host, Identity, Login, LoginName, LoginSource, Secret,
         observation::{AuthScheme, BadToken, Denial, Detail, Place, RegistryFault, Role},
     },
-    node::net::{Request, Response},
+    net::{Request, Response},
 };
 
 const MAX_REPLY: usize = 1 << 20;

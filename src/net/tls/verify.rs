@@ -248,7 +248,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::node::host::parse_anchors;
+    use crate::net::tls::pem::parse_anchors;
 
     struct Issued(rcgen::Certificate, Issuer<'static, KeyPair>);
 

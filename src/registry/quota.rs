@@ -12,7 +12,7 @@ use super::manifest::{self, ManifestKind};
 use crate::{
     memo::lock,
     model::{Host, SharedRun},
-    node::net::Response,
+    net::Response,
 };
 
 /// A quota fills again, and some registries report it only to a GET.
