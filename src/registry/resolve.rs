@@ -121,9 +121,10 @@ impl Session<'_> {
         true
     }
 
-    /// A HEAD of one blob at one host, through its challenge and redirects. It spends no quota.
-    pub async fn head_blob(&self, endpoint: &Arc<Endpoint>, blob: &Digest) -> HostResult<()> {
-        let mut hop = self.ask(endpoint, Method::HEAD, &format!("blobs/{blob}")).await?;
+    /// Asks one host for a small blob, through its challenge and redirects. It spends no quota. It
+    /// is a GET, since some registries answer a HEAD themselves.
+    pub async fn ask_for_blob(&self, endpoint: &Arc<Endpoint>, blob: &Digest) -> HostResult<()> {
+        let mut hop = self.ask(endpoint, Method::GET, &format!("blobs/{blob}")).await?;
         hop.response.skim().await;
         Ok(())
     }

@@ -49,7 +49,6 @@ impl Finding {
                 let to = text::printable(&to.push_name(from), 2000);
                 let words = [from.to_string(), to.clone()].map(|name| format!("docker://{name}"));
                 let [source, target] = words.each_ref().map(|name| shell_word(name));
-                let finding = finding.with("push_to", &to);
                 Self { push_to: Some(to), ..finding }
                     .line(format!("skopeo copy --all {source} {target}"))
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Path, RegistryFault};
 use crate::model::{Digest, Host, Reference, profile::Endpoint};
 
-/// An anonymous HEAD of one blob at one of a registry's hosts. It shows which hosts a pull from
+/// An anonymous request for one blob at one of a registry's hosts. It shows which hosts a pull from
 /// there needs: that one, its token service and its blob store.
 #[derive(Clone, Debug)]
 pub struct OtherPull {
@@ -21,7 +21,7 @@ pub struct OtherPull {
     pub answer: BlobAnswer,
 }
 
-/// How the HEAD of a blob ended.
+/// How the request for a blob ended.
 #[derive(Clone, Debug)]
 pub enum BlobAnswer {
     Served,

@@ -34,7 +34,7 @@ pub fn rerouting_fix(fault: &Fault) -> Option<Change> {
     }
 }
 
-/// Whether the host at the end of `path` took the connection, in a HEAD that ended with `answer`.
+/// Whether the host at the end of `path` took the connection, in a request that ended with `answer`.
 pub fn was_reached(path: &Path, answer: &BlobAnswer) -> bool {
     let BlobAnswer::Failed(fault) = answer else { return true };
     fault.net().is_none_or(|net| {
@@ -112,7 +112,7 @@ fn is_worse(before: &OtherPull, after: &OtherPull) -> bool {
     }
 }
 
-/// The node has images from this host, and the HEAD ended before the place where their blobs are.
+/// The node has images from this host, and the request ended short of where their blobs are.
 fn hides_blob_store(pull: &OtherPull, today: &OtherPulls) -> bool {
     let serves_instead = |other: &OtherPull| {
         other.reference.registry == pull.reference.registry

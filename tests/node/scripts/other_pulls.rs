@@ -25,26 +25,25 @@ fn needs_proxy(node: &mut Node) -> Proxy {
 }
 
 #[test]
-fn a_proxy_spares_an_inner_token_service_and_blob_store_and_only_heads_are_sent() {
+fn a_proxy_spares_an_inner_token_service_and_blob_store_and_no_manifest_is_fetched() {
     on_node(|node| {
         needs_proxy(node);
         let inner = node.registry(OTHER_HOST);
         inner.use_tokens(&node.server(TOKEN_SERVICE));
         let store = node.server(STORE);
         inner.redirect_blobs(&store);
-        // As S3 does with a URL that is signed for a GET.
-        store.alter(
-            |request, response| {
-                if request.method == "HEAD" { Response::status(403) } else { response }
-            },
-        );
+        // It answers a HEAD itself, as some registries do.
+        inner.alter(|request, response| {
+            let is_hidden = request.method == "HEAD" && response.status == 307;
+            if is_hidden { Response::status(200) } else { response }
+        });
         inner.push(TAG);
         inner.push(NEXT_TAG);
         node.pull(OTHER).unwrap();
         let before = inner.log().len();
         operator::script_for(node, APP);
         let asked = inner.log().split_off(before);
-        assert!(!asked.is_empty() && asked.iter().all(|(request, _)| request.method == "HEAD"));
+        assert!(!asked.is_empty() && asked.iter().all(|(request, _)| request.is("GET", "/blobs/")));
 
         let script = repair(node, APP, OTHER, &[]);
         operator::assert_pulls(node, &[&format!("{OTHER_HOST}/{NEXT_TAG}")], &script);

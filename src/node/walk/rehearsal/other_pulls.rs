@@ -1,6 +1,6 @@
 //! Asking the node's other registries which hosts their pulls need.
 //!
-//! It makes anonymous HEADs of blobs, so it spends no pull quota and can lock no account.
+//! It makes anonymous requests for config blobs, so it spends no pull quota and can lock no account.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -19,8 +19,8 @@ use crate::{
 };
 
 const LIST_LIMIT: Duration = Duration::from_secs(3);
-/// For one HEAD, with its token and its redirects.
-const HEAD_LIMIT: Duration = Duration::from_secs(10);
+/// For one blob, with its token and its redirects.
+const BLOB_LIMIT: Duration = Duration::from_secs(10);
 const MAX_REGISTRIES: usize = 64;
 /// The next image of a registry is tried only if the last one was refused.
 const MAX_IMAGES: usize = 3;
@@ -114,7 +114,7 @@ async fn head(
     let bare = [Arc::new(bare)];
     let session =
         Session::new(client, &bare, reference, &Identity::Anonymous, &Overrides::default());
-    let answer = match timeout(HEAD_LIMIT, session.head_blob(&bare[0], blob)).await {
+    let answer = match timeout(BLOB_LIMIT, session.ask_for_blob(&bare[0], blob)).await {
         Ok(Ok(())) => BlobAnswer::Served,
         Ok(Err(fault)) => BlobAnswer::Failed(fault),
         Err(_) => BlobAnswer::OutOfTime,
