@@ -216,12 +216,12 @@ fn with_command_first(mut words: Vec<OsString>, command: &clap::Command) -> Vec<
         all().any(|arg| arg.get_short() == Some(short))
             && !with_value().any(|arg| arg.get_short() == Some(short))
     };
-    let takes_value = |word: &str| match word.strip_prefix("--") {
-        Some(long) => with_value().any(|arg| arg.get_long() == Some(long)),
-        None => {
-            let last = word[1..].trim_start_matches(is_switch).parse::<char>().ok();
-            last.is_some() && with_value().any(|arg| arg.get_short() == last)
+    let takes_value = |word: &str| {
+        if let Some(long) = word.strip_prefix("--") {
+            return with_value().any(|arg| arg.get_long() == Some(long));
         }
+        let last = word[1..].trim_start_matches(is_switch).parse::<char>().ok();
+        last.is_some() && with_value().any(|arg| arg.get_short() == last)
     };
     let mut at = 1;
     while let Some(word) = words

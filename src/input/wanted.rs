@@ -13,6 +13,7 @@ use crate::model::{PodSecret, PullSecrets, Reference, Secret, SecretState};
 const MAX_SECRET_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Default)]
+#[expect(clippy::struct_field_names, reason = "`wanted_by` is the report's name for it")]
 pub struct Wanted {
     /// As the input wrote it. It need not be a valid name: a bad one fails its own probe.
     pub image: String,

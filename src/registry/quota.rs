@@ -24,7 +24,7 @@ pub type Account = (Host, Option<String>);
 pub struct Quotas {
     /// None for an agent, which cannot know how many others draw on the quota, or for how long.
     run: Option<SharedRun>,
-    quotas: Mutex<HashMap<Account, Quota>>,
+    accounts: Mutex<HashMap<Account, Quota>>,
     pull_ended: Notify,
 }
 
@@ -78,12 +78,12 @@ impl Quotas {
     }
 
     pub fn for_agent() -> Self {
-        Self { run: None, quotas: Mutex::default(), pull_ended: Notify::new() }
+        Self { run: None, accounts: Mutex::default(), pull_ended: Notify::new() }
     }
 
     /// The pulls that this node has spent in the run, from quotas that it knows of.
     pub fn spent(&self) -> u64 {
-        let quotas = lock(&self.quotas);
+        let quotas = lock(&self.accounts);
         let known = quotas.values().filter(|quota| quota.reading.is_some());
         known.map(|quota| quota.spent).fold(self.spent_before(), u64::saturating_add)
     }
@@ -96,7 +96,7 @@ impl Quotas {
     pub fn note(&self, account: Account, response: &Response) {
         let Some(left) = remaining(response) else { return };
         let size = number_in(response, "ratelimit-limit").filter(|_| self.run.is_none());
-        let mut quotas = lock(&self.quotas);
+        let mut quotas = lock(&self.accounts);
         if self.run.is_none() {
             // Tenants choose an agent's hosts, so there is no end to them.
             let is_old = |reading: Reading| reading.at.elapsed() > READING_LASTS * 24;
@@ -115,7 +115,7 @@ impl Quotas {
         loop {
             let pull_ended = self.pull_ended.notified();
             {
-                let mut quotas = lock(&self.quotas);
+                let mut quotas = lock(&self.accounts);
                 let quota = quotas.entry(account.clone()).or_default();
                 if quota.allows_one_more(budget) {
                     quota.in_flight += 1;
@@ -141,7 +141,7 @@ impl Pull<'_> {
 
 impl Drop for Pull<'_> {
     fn drop(&mut self) {
-        let mut quotas = lock(&self.quotas.quotas);
+        let mut quotas = lock(&self.quotas.accounts);
         if let Some(quota) = quotas.get_mut(&self.account) {
             quota.in_flight -= 1;
             quota.spent += u64::from(self.counts);

@@ -61,13 +61,13 @@ impl Cri {
     pub async fn images(&self, limit: Duration) -> Option<Vec<(Reference, Digest)>> {
         let mut client = ImageServiceClient::new(self.0.channel());
         let listed = self.0.within(limit, client.list_images(ListImagesRequest::default())).await;
-        let mut named = Vec::new();
+        let mut found = Vec::new();
         for image in listed.ok()?.into_inner().images {
             let Ok(config) = image.id.parse::<Digest>() else { continue };
             let names = image.repo_tags.iter().chain(&image.repo_digests);
-            named.extend(names.filter_map(|name| Some((name.parse().ok()?, config.clone()))));
+            found.extend(names.filter_map(|name| Some((name.parse().ok()?, config.clone()))));
         }
-        Some(named)
+        Some(found)
     }
 
     /// Kubelet's own pull. It keeps the image, unless `metadata` prevents that.

@@ -203,7 +203,7 @@ fn apply_to_image(
     fetch: &Fetch<'_>,
     job: &Job,
     plan: &Plan,
-) -> Result<Option<Duration>, Fault> {
+) -> Result<Option<Duration>, AttemptFailure> {
     fetch.remark(result.remarks);
     match result.outcome {
         Ok(took) => return Ok(Some(took)),

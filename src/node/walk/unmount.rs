@@ -88,12 +88,12 @@ impl UnmountTest {
             return TestResult { is_old: true, ..Err(stuck).into() };
         }
         let test = async {
-            let result = run(store, wants_backlog, stop).await;
+            let result = Box::pin(run(store, wants_backlog, stop)).await;
             result.outcome.as_ref().err().inspect(|fault| self.stuck.note(fault));
             result
         };
         let result = if wants_backlog { &self.result_with_backlog } else { &self.result };
-        result.get_or_init(|| Box::pin(test)).await.clone()
+        result.get_or_init(|| test).await.clone()
     }
 }
 

@@ -109,7 +109,7 @@ fn a_full_disk_leaves_nothing_behind() {
         let script = script_beside_default(node);
         for directory in [&*hosts, backups] {
             let filler = format!("{directory}/.filler");
-            fs::write(&filler, [1; 128 << 10]).unwrap_err();
+            fs::write(&filler, vec![1; 128 << 10]).unwrap_err();
             assert_stops(&script, &[], "That failed");
             fs::remove_file(filler).unwrap();
             assert_eq!(sh(&["ls", "-A", backups]), "");
