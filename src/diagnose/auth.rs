@@ -310,7 +310,7 @@ pub fn unread(finding: Finding, pull: &PullContext<'_>) -> Finding {
             "Kubelet may have a login that works, which the probe could not check: {sources}."
         ))
         .fix(
-            "For a verdict, get access to those, add the Secret to the files for pullprobe --file, \
-             or run pullprobe IMAGE --auth-file FILE on the node.",
+            "For a verdict, give the probe access to those. If a manifest only names a Secret, \
+             add that Secret to the probe's input.",
         )
 }

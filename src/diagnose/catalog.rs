@@ -154,8 +154,7 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::NotSeenFromNode => [
             "No probe could be run on the pod's node, so the answer rests on kubelet's error and \
              the pod's secrets.",
-            "Get the permission that the finding names, install the agent, or run pullprobe --pod \
-             on the node.",
+            "Get the permission that the finding names, or have the agent installed.",
         ],
         Cause::Nxdomain => [
             "The node's name server says that the host does not exist. The name is mistyped or \

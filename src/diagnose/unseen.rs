@@ -26,10 +26,10 @@ pub fn result(
         "Kubelet reports no error, so the pull may hang, wait its turn, or only be slow."
     };
     let not_seen = Finding::new(Cause::NotSeenFromNode, format!("Not seen from the node: {why}."));
-    let not_seen = not_seen.and(basis).about(why).fix(
-        "For the probe's own verdict, mend that, have the agent installed, or run pullprobe --pod \
-         NAMESPACE/NAME on the node.",
-    );
+    let not_seen = not_seen
+        .and(basis)
+        .about(why)
+        .fix("For the probe's own verdict, mend that, or have the agent installed.");
     let stage = |&stage: &Stage| {
         let has_failed = failure.as_ref().is_some_and(|failure| failure.stage == stage);
         let status = if has_failed { Status::Fail } else { Status::Skip };

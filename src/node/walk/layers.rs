@@ -146,10 +146,10 @@ impl LayerChecker {
             unmount = apply_to_image(result, fetch, job, plan);
         }
         // Any other fault of that test, the image's own layers show better.
-        if let Err(busy) = &unmount
+        if let Err(AttemptFailure::Other(busy)) = &unmount
             && busy.cause() == Cause::Busy
         {
-            return Err(busy.clone().into());
+            return Err(AttemptFailure::Other(busy.clone()));
         }
         let room = Room::new(fetch, store, plan, layers);
         let download_slots = &self.download_slots;
