@@ -38,9 +38,9 @@ fn pods_share_a_probe_only_with_equal_logins() {
     assert_eq!(
         schedule.entries.keys().map(ToString::to_string).collect::<Vec<_>>(),
         [
-            r#"["app",null," - false"]"#,
-            r#"["app",["a",["login"]]," - false"]"#,
-            r#"["app",["b",["login"]]," - false"]"#
+            r#"["app",null," [] - false"]"#,
+            r#"["app",["a",["login"]]," [] - false"]"#,
+            r#"["app",["b",["login"]]," [] - false"]"#
         ]
     );
 }
