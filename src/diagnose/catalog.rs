@@ -409,7 +409,7 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::LayerDiskPressure => [
             "The probe stopped, because downloading would bring the disk to kubelet's eviction \
-             threshold, or to where it deletes unused images.",
+             threshold or to where it deletes unused images, or else nearly fill it.",
             "Free space on the node, or run pullprobe IMAGE --depth sample.",
         ],
         Cause::OverBudget => [
@@ -449,7 +449,7 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::UnpackDiskPressure => [
             "The probe stopped, because unpacking would bring the disk to kubelet's eviction \
-             threshold, or to where it deletes unused images.",
+             threshold or to where it deletes unused images, or else nearly fill it.",
             "Free space on the node, or run pullprobe IMAGE --depth sample.",
         ],
         Cause::Busy => [
