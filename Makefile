@@ -16,7 +16,7 @@ CARGO_TEST_AS_ROOT := cargo test --locked \
 	--config 'target."cfg(all())".runner="$(CURDIR)/scripts/as-root"'
 NODE_TESTS := $(CARGO_TEST_AS_ROOT) --test node -- --test-threads=$(THREADS)
 
-.PHONY: test test-unit test-node test-short test-full save-reports demo lint lint-rust lint-shell build-deps deps
+.PHONY: test test-unit test-node test-short test-full demo lint lint-rust lint-shell build-deps deps
 .NOTPARALLEL:
 
 test: test-unit test-node
@@ -32,12 +32,6 @@ ifndef PULLPROBE_TEST_CONTAINERD
 endif
 	@$(PULLPROBE_TEST_CONTAINERD)/containerd --version
 	$(NODE_TESTS) $(ONLY)
-
-# Renews the reports behind the snapshots of the text. `cargo insta review` then shows what changed.
-save-reports: export PULLPROBE_TEST_REPORTS := $(CURDIR)/src/render/testdata/causes
-save-reports:
-	rm -f $(PULLPROBE_TEST_REPORTS)/*.json
-	$(MAKE) test-node
 
 test-full: test-unit $(SUITES:%=test-containerd-%)
 

@@ -11,6 +11,8 @@ mod layout;
 pub mod line;
 pub mod pulls;
 pub mod repeats;
+#[cfg(test)]
+mod scenes;
 pub mod script;
 pub mod settings;
 pub mod status;

@@ -1,10 +1,7 @@
 use std::io::{self, Write};
 
-use super::{json, layout, line, text};
-use crate::{
-    diagnose::catalog::{self, Entry},
-    model::{Cause, Depth, Finding, ImageResult, Node, Report, Verdict, samples},
-};
+use super::{json, layout, line, script, text};
+use crate::model::{Cause, Finding, ImageResult, Node, Report, samples};
 
 /// Saved by the first release. It is never regenerated: every later one must open it whole.
 const SAVED: &str = include_str!("testdata/report-v1.json");
@@ -13,7 +10,7 @@ fn saved() -> Report {
     serde_json::from_str(SAVED).unwrap()
 }
 
-fn rendered(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+pub fn rendered(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
     let mut out = anstream::StripStream::new(Vec::new());
     render(&mut out).unwrap();
     String::from_utf8(out.into_inner()).unwrap()
@@ -34,6 +31,34 @@ fn keeps(old: &serde_json::Value, new: &serde_json::Value) -> bool {
 fn a_saved_report_opens_whole() {
     let again = serde_json::from_str(&rendered(|out| json::render(&saved(), out))).unwrap();
     assert!(keeps(&serde_json::from_str(SAVED).unwrap(), &again));
+}
+
+/// Saved from sealed nodes, and never regenerated: a failure with a script, one that a warning
+/// explains, an incomplete verdict, and a pass.
+const SAVED_BY_0_1_0: [&str; 4] = [
+    include_str!("testdata/0.1.0/tls.unknown_authority.json"),
+    include_str!("testdata/0.1.0/config.no_proxy_range.json"),
+    include_str!("testdata/0.1.0/layers.disk_pressure.json"),
+    include_str!("testdata/0.1.0/unmount.scanner.json"),
+];
+
+#[test]
+fn reports_of_an_earlier_release_open_whole_and_render() {
+    let mut texts = Vec::new();
+    for saved in SAVED_BY_0_1_0 {
+        let report: Report = serde_json::from_str(saved).unwrap();
+        let mut old: serde_json::Value = serde_json::from_str(saved).unwrap();
+        // A field that is absent is not written again as `null`.
+        old.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        let again = serde_json::from_str(&rendered(|out| json::render(&report, out))).unwrap();
+        assert!(keeps(&old, &again), "{saved}");
+        if let Some(own) = report.results[0].reason().and_then(|reason| reason.script.as_ref()) {
+            let body = own.trim_start_matches("#!/bin/sh\n");
+            assert!(rendered(|out| script::render(&report, out)).ends_with(body));
+        }
+        texts.push(rendered(|out| text::render(&report, false, out)));
+    }
+    insta::assert_snapshot!(texts.join("\n"));
 }
 
 #[test]
@@ -85,36 +110,6 @@ fn a_stage_and_cause_from_a_newer_release_are_shown() {
 
 fn worded(cause: Cause, summary: &str, fix: &str) -> Finding {
     Finding { summary: summary.into(), fix: fix.into(), ..samples::finding(cause) }
-}
-
-/// The report is one that a sealed node gave: `make save-reports` renews them. For a cause that
-/// only a cluster or a race gives, it is made from the catalog.
-fn report_of(cause: Cause) -> Report {
-    let file = format!("{}/src/render/testdata/causes/{cause}.json", env!("CARGO_MANIFEST_DIR"));
-    let Ok(saved) = std::fs::read(file) else {
-        let Entry { meaning, fix } = catalog::entry(cause);
-        let finding = worded(cause, meaning, fix);
-        let result = ImageResult {
-            reference: "registry.example.test/team/app:1.0".parse().ok(),
-            failure: Some(finding),
-            verdict: Verdict::Fail,
-            ..ImageResult::empty(String::new(), Depth::Full)
-        };
-        return Report { results: vec![result], ..samples::report() };
-    };
-    serde_json::from_slice(&saved).unwrap()
-}
-
-#[test]
-fn each_cause_reads_as_its_snapshot() {
-    for causes in crate::fleet::group_by(Cause::ALL, |cause| cause.stage()) {
-        let shown = |&&cause: &&Cause| {
-            let text = rendered(|out| text::render(&report_of(cause), false, out));
-            format!("=== {cause}\n{text}\n")
-        };
-        let text: String = causes.iter().map(shown).collect();
-        insta::assert_snapshot!(causes[0].stage().to_string(), text);
-    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Small observations for the table tests.
+//! Small observations for the table tests, and for the scenes of the snapshots.
 
 use std::{io::ErrorKind, sync::Arc, time::Duration};
 
@@ -13,8 +13,9 @@ use crate::model::{
         Shortage, Silence, StoreFault, Timeout, Traffic, Usage, Want,
     },
     profile::{
-        ContainerdProfile, Distribution, Endpoint, EnvSource, HostsToml, NodeProfile,
-        ProxySettings, Puller, ResolverSettings, Route,
+        ConfigFiles, ContainerdProfile, Distribution, Endpoint, EnvSource, FileState, HostsToml,
+        Key, NodeProfile, Outline, ProxySettings, Puller, ROOT_BUNDLES, ROOT_DIRECTORIES,
+        ResolverSettings, Route, Setup, SystemRoots, TrustStore, TrustTool, Version,
     },
 };
 
@@ -45,6 +46,49 @@ pub fn node() -> NodeProfile {
         has_host_root: false,
         notices: Vec::new(),
         what_if: Arc::default(),
+    }
+}
+
+/// [`node`] with all that wording reads: containerd 2 under systemd, on Debian.
+pub fn stock_node() -> NodeProfile {
+    let layout = Distribution::Stock.layout();
+    let plugin = "io.containerd.cri.v1.images";
+    let file = FileState { path: layout.config.into(), size: 12, lines: 1, ..FileState::default() };
+    let version =
+        Key { table: Vec::new(), name: vec!["version".into()], first_line: 1, last_line: 1 };
+    let config = ConfigFiles {
+        outlines: vec![Outline { file, headers: Vec::new(), keys: vec![version] }],
+        registry_place: Some((layout.config.into(), plugin)),
+        ..ConfigFiles::default()
+    };
+    let trust = TrustStore { tool: Some(TrustTool::Debian), has_hand_added_roots: false };
+    let containerd = ContainerdProfile {
+        socket: layout.socket.into(),
+        pid: Some(700),
+        unit: Some(Quoted::of("containerd")),
+        reported_version: Some(Quoted::of("2.1.4")),
+        version: Version(2, 1, 4),
+        ranks_errors: true,
+        config_file: layout.config.into(),
+        config_version: 3,
+        config_files: vec![layout.config.into()],
+        registry_table: format!("[plugins.\"{plugin}\".registry]"),
+        config_path: layout.hosts_dir.into(),
+        uses_transfer: true,
+        progress_timeout: Some(Duration::from_mins(5)),
+        snapshotter: Quoted::of("overlayfs"),
+        data_dir: layout.root.into(),
+        setup: Arc::new(Setup { config, trust, ..Setup::default() }),
+        ..ContainerdProfile::default()
+    };
+    let sources = vec![(ROOT_BUNDLES[0].into(), 140), (ROOT_DIRECTORIES[0].into(), 0)];
+    NodeProfile {
+        platform: "linux/amd64".parse().unwrap(),
+        containerd,
+        env_source: EnvSource::Daemon("/proc/700/environ".into()),
+        roots: Arc::new(SystemRoots { anchors: Vec::new(), sources }),
+        resolver: ResolverSettings::parse("nameserver 10.0.0.53", "", "", "node1"),
+        ..node()
     }
 }
 

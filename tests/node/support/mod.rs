@@ -21,7 +21,6 @@ mod proxy;
 mod registry;
 mod seal;
 mod server;
-mod specimens;
 
 use std::{
     process::Command,

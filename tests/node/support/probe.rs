@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Node, seal, specimens};
+use super::{Node, seal};
 
 /// Longer than any wait of the probe's own.
 const LIMIT: Duration = Duration::from_secs(150);
@@ -103,9 +103,7 @@ impl Node {
             let line = printed.lines().find(|line| line.contains(secret)).unwrap_or_default();
             panic!("the probe printed the secret {secret:?}: {line}");
         }
-        let run = Run { code: output.status.code(), stdout, stderr };
-        specimens::keep(&run);
-        run
+        Run { code: output.status.code(), stdout, stderr }
     }
 
     /// Runs the probe on the node as it is, with or without a containerd.
