@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::model::{Cause, Host, ImageResult, Stage, Status, Verdict};
+use crate::{
+    model::{Cause, Host, ImageResult, Stage, Status, Verdict},
+    verdict,
+};
 
 #[derive(Clone, Debug)]
 pub struct RunningResult {
@@ -22,18 +25,13 @@ pub struct RunningResult {
 impl RunningResult {
     pub fn new(result: &ImageResult, workload: &str) -> Self {
         let cause = result.reason().map(|reason| (reason.stage, reason.cause));
-        // A limit passes, and a runtime that is down is this node's own trouble. Neither shows
-        // what a fresh node would meet.
-        let says_nothing = cause.is_some_and(|(stage, cause)| {
-            stage == Stage::Runtime || cause == Cause::ManifestRateLimited
-        });
         let ran = result.stages.iter().filter(|stage| stage.status != Status::Skip);
         let certificates =
             result.trail.iter().filter_map(|it| Some((it.certificate_expires?, it.host.clone()?)));
         Self {
             image: result.image.clone(),
             workload: workload.into(),
-            verdict: if says_nothing { Verdict::Incomplete } else { result.verdict },
+            verdict: verdict::audit::for_a_fresh_node(result),
             cause,
             stages: ran.map(|stage| (stage.stage, stage.duration_ms)).collect(),
             quota_remaining: result.quota_remaining,
@@ -51,25 +49,6 @@ impl RunningResult {
             stages: Vec::new(),
             quota_remaining: None,
             certificate: None,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::samples;
-
-    #[test]
-    fn only_a_fault_that_a_fresh_node_would_meet_is_a_failure() {
-        for (cause, verdict) in [
-            ("manifest.not_found", Verdict::Fail),
-            ("dns.nxdomain", Verdict::Fail),
-            ("manifest.rate_limited", Verdict::Incomplete),
-            ("runtime.unreachable", Verdict::Incomplete),
-        ] {
-            let result = samples::failure(cause.parse().unwrap());
-            assert_eq!(RunningResult::new(&result, "a/pod/web").verdict, verdict, "{cause}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What an audit warns of.
 
 use super::catalog;
-use crate::model::{Cause, Depth, Finding, ImageResult, Verdict, observation::Forecast, text};
+use crate::model::{Cause, Finding, observation::Forecast, text};
 
 pub(super) fn forecast(forecast: &Forecast) -> Finding {
     let found = |summary: String| Finding::new(forecast.cause(), summary);
@@ -25,18 +25,15 @@ pub(super) fn forecast(forecast: &Forecast) -> Finding {
     finding.fix(catalog::entry(forecast.cause()).fix)
 }
 
-/// An image that pulls on other nodes only warns of the nodes that it lacks a platform for.
-pub fn lacks_platform(mut result: ImageResult) -> ImageResult {
-    let sentence = "The workload may be scheduled on such a node, though it pulls on others.";
-    result.warnings.splice(..0, result.failure.take().map(|failure| failure.and(sentence)));
-    ImageResult { verdict: Verdict::Pass, ..result }
+/// The warning that a missing platform becomes, where the image pulls on other nodes.
+pub fn lacks_platform(failure: Finding) -> Finding {
+    failure.and("The workload may be scheduled on such a node, though it pulls on others.")
 }
 
 /// For an image that no node could be asked about.
-pub fn not_probed(image: String, why: &str) -> ImageResult {
+pub fn not_probed(why: &str) -> Finding {
     let finding = Finding::new(Cause::NotSeenFromNode, format!("Not seen from a node: {why}."));
-    let warnings = vec![finding.about(why).fix("Mend that, or have the agent installed.")];
-    ImageResult { warnings, ..ImageResult::empty(image, Depth::Manifest) }
+    finding.about(why).fix("Mend that, or have the agent installed.")
 }
 
 /// For the failure of a template's image, where admission may give its pods another name.

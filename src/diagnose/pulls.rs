@@ -19,11 +19,13 @@ pub fn report(
     let (verdict, downloads, finding) = match seen {
         Ok(traffic) => {
             let judged = downloads::judge(&traffic, STILL);
-            let verdict = downloads::verdict(&judged);
+            let verdict = downloads::verdict(Some(&judged));
             let finding = finding(verdict, downloads::blocks_every_pull(&judged, &traffic), node);
             (verdict, judged.iter().map(download).collect(), finding)
         }
-        Err(fault) => (Verdict::Incomplete, Vec::new(), Some(node_finding(fault, node, runtime))),
+        Err(fault) => {
+            (downloads::verdict(None), Vec::new(), Some(node_finding(fault, node, runtime)))
+        }
     };
     let node = result::node(node, runtime);
     PullsReport { schema_version: SCHEMA_VERSION, node, verdict, downloads, finding }

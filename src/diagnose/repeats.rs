@@ -1,15 +1,15 @@
 //! One result for all the runs of an image.
 
 use crate::{
-    model::{
-        AddressCount, Cause, CauseCount, Finding, ImageResult, Repeats, StageSpread, Verdict, text,
-    },
+    model::{AddressCount, Cause, CauseCount, Finding, ImageResult, Repeats, StageSpread, text},
     verdict::repeats::{Stop, Suspects, Tally, is_among},
 };
 
 /// The run that the tally picks, with the counts of all. None if there was no run.
 pub fn result(tally: &Tally, asked: u32) -> Option<ImageResult> {
-    let (mut result, suspects) = (tally.example()?.clone(), tally.suspects());
+    let mut result = tally.example()?.clone();
+    let verdict = tally.verdict(asked)?;
+    let suspects = tally.suspects();
     let summary = summary(tally, suspects.as_ref());
     let stopped = (tally.count.runs < asked).then(|| stopped(tally, asked));
     for warning in tally.warnings() {
@@ -26,15 +26,13 @@ pub fn result(tally: &Tally, asked: u32) -> Option<ImageResult> {
             reason.script = None;
         }
     }
-    if let Some(why) = stopped.as_ref().filter(|_| tally.is_cut_short(asked))
-        && result.verdict == Verdict::Pass
-    {
+    // The run that is shown passed, so it has no reason of its own to give.
+    if let Some(why) = stopped.as_ref().filter(|_| verdict != result.verdict) {
         let finding = Finding::new(Cause::Interrupted, format!("{summary} {why}"));
         result.warnings.insert(0, finding.fix(how_to_go_on(tally.stop)));
-        result.verdict = Verdict::Incomplete;
     }
     result.repeats = Some(Box::new(Repeats { asked, summary, stopped, ..counts(tally) }));
-    Some(result)
+    Some(ImageResult { verdict, ..result })
 }
 
 fn counts(tally: &Tally) -> Repeats {

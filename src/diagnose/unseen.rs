@@ -1,9 +1,12 @@
 //! Results for a pod whose own node was not probed.
 
 use super::{catalog, kubelet_error::place_and_cause, pod, reference};
-use crate::model::{
-    Cause, Depth, Finding, ImageResult, KubeletError, LoginProblem, PullSecrets, Quoted, Redactor,
-    Reference, Stage, StageResult, Status, Verdict, text,
+use crate::{
+    model::{
+        Cause, Depth, Finding, ImageResult, KubeletError, LoginProblem, PullSecrets, Quoted,
+        Redactor, Stage, StageResult, Status, text,
+    },
+    verdict::unseen::{self, Failure, KubeletsFailure},
 };
 
 /// From kubelet's error and the pod's secrets alone. `why` says what kept the probe from the node.
@@ -13,13 +16,14 @@ pub fn result(
     secrets: &PullSecrets,
     why: &Quoted,
 ) -> ImageResult {
-    let (shown, parsed) = (reference::shown(image, &Redactor::default()), image.parse());
-    let failure = match (&parsed, &secrets.malformed, error) {
-        (Err(why), ..) => Some(reference::invalid(&shown, why)),
-        (Ok(_), Some(problem), Some(_)) => Some(pod::malformed_secret(problem)),
-        (Ok(image), None, Some(error)) => Some(kubelets(error, image, secrets)),
-        (Ok(_), _, None) => None,
-    };
+    let shown = reference::shown(image, &Redactor::default());
+    let parsed = image.parse();
+    let judgement = unseen::judge(&parsed, error, secrets);
+    let failure = judgement.failure.map(|failure| match failure {
+        Failure::InvalidName(why) => reference::invalid(&shown, why),
+        Failure::MalformedSecret(problem) => pod::malformed_secret(problem),
+        Failure::Kubelets(failure) => kubelets(&failure),
+    });
     let basis = if failure.is_some() {
         "This rests on kubelet's error and the pod's secrets."
     } else {
@@ -38,7 +42,7 @@ pub fn result(
     };
     ImageResult {
         stages: Stage::ALL.iter().map(stage).collect(),
-        verdict: if failure.is_some() { Verdict::Fail } else { Verdict::Incomplete },
+        verdict: judgement.verdict,
         warnings: [not_seen].into_iter().chain(secrets.unread.iter().map(unread)).collect(),
         reference: parsed.ok(),
         failure,
@@ -52,24 +56,14 @@ fn unread(LoginProblem { source, why }: &LoginProblem) -> Finding {
     Finding::new(Cause::CredentialsUnusable, summary).about(source).fix(fix)
 }
 
-fn kubelets(error: &KubeletError, image: &Reference, secrets: &PullSecrets) -> Finding {
-    let logins = secrets.keyring.lookup(image);
-    // A bare 401 does not say whether a login was sent, but the pod's secrets do.
-    let guess = (error.stage() == Some(Stage::Auth)).then_some(
-        if logins.is_empty() && secrets.unread.is_empty() {
-            Cause::NoCredentials
-        } else {
-            Cause::BadCredentials
-        },
-    );
-    let cause = error.cause().or(guess).unwrap_or(Cause::RuntimePullFailed);
+fn kubelets(failure: &KubeletsFailure<'_>) -> Finding {
+    let KubeletsFailure { error, cause, is_guess, ref logins } = *failure;
     let entry = catalog::entry(cause);
     let summary = format!("Kubelet's last pull failed {}.", place_and_cause(error));
-    let lead = if error.cause().is_none() && guess.is_some() { "Probably this: " } else { "" };
+    let lead = if is_guess { "Probably this: " } else { "" };
     let finding = Finding::new(cause, summary).and(format!("{lead}{}", entry.meaning));
-    let sources = logins.iter().map(|login| &login.source).filter(|_| cause.stage() == Stage::Auth);
     let host = error.classified.as_ref().and_then(|it| it.host.clone());
-    Finding { host, ..finding.with("logins", text::list(sources)).fix(entry.fix) }
+    Finding { host, ..finding.with("logins", text::list(logins)).fix(entry.fix) }
 }
 
 /// Marks a result that stands for this pod's, since kubelet has the same error on both nodes.
@@ -82,8 +76,7 @@ pub fn borrowed(mut result: ImageResult, from: &str) -> ImageResult {
 
 /// Where the probe could not finish, kubelet's own cause is the better answer.
 pub fn lead_with_kubelets_cause(result: &mut ImageResult, error: &KubeletError) {
-    let Some((cause, own)) = error.cause().zip(result.reason()) else { return };
-    if result.verdict == Verdict::Incomplete && own.cause != cause {
+    if let Some(cause) = unseen::better_cause(result, error) {
         let summary = format!(
             "Kubelet's last pull failed {}. The probe could not confirm that.",
             place_and_cause(error)

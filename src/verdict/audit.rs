@@ -1,13 +1,22 @@
-//! The rules of an audit: what it warns of.
+//! The rules of an audit: what it warns of, and what a result says of a fresh node.
 
 use std::time::Duration;
 
 use crate::model::{
-    Cause, Digest,
+    Cause, Digest, ImageResult, Stage, Verdict,
     observation::{Event, Forecast, TrailEntry},
 };
 
 const SOON: Duration = Duration::from_hours(14 * 24);
+
+/// The verdict on a running image. A rate limit ends, and a runtime that is down is this node's own
+/// trouble, so neither shows what a fresh node would meet.
+pub fn for_a_fresh_node(result: &ImageResult) -> Verdict {
+    let says_nothing = result.reason().is_some_and(|reason| {
+        reason.stage == Stage::Runtime || reason.cause == Cause::ManifestRateLimited
+    });
+    if says_nothing { Verdict::Incomplete } else { result.verdict }
+}
 
 /// The running digests that name none of `same_image`: an index, its child and that one's config.
 pub fn strangers(running: &[Digest], same_image: &[Digest]) -> Vec<Digest> {
@@ -36,7 +45,24 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::{model::Host, verdict::fixtures::said};
+    use crate::{
+        model::{Host, samples},
+        verdict::fixtures::said,
+    };
+
+    #[test]
+    fn only_a_fault_that_a_fresh_node_would_meet_is_a_failure() {
+        for (cause, expected) in [
+            (None, Verdict::Pass),
+            (Some(Cause::ManifestNotFound), Verdict::Fail),
+            (Some(Cause::Nxdomain), Verdict::Fail),
+            (Some(Cause::ManifestRateLimited), Verdict::Incomplete),
+            (Some(Cause::RuntimeUnreachable), Verdict::Incomplete),
+        ] {
+            let result = samples::result(cause.map(samples::finding));
+            assert_eq!(for_a_fresh_node(&result), expected, "{cause:?}");
+        }
+    }
 
     #[test]
     fn an_index_and_its_child_are_the_same_image() {

@@ -128,7 +128,9 @@ pub fn judge(traffic: &Traffic, still: Duration) -> Vec<DownloadVerdict<'_>> {
     open(activity).map(judge).collect()
 }
 
-pub fn verdict(downloads: &[DownloadVerdict<'_>]) -> Verdict {
+/// `downloads` is None where the daemon could not be asked for them.
+pub fn verdict(downloads: Option<&[DownloadVerdict<'_>]>) -> Verdict {
+    let Some(downloads) = downloads else { return Verdict::Incomplete };
     let of_one = |download: &DownloadVerdict<'_>| match download.state {
         DownloadState::Moving => Verdict::Pass,
         DownloadState::Unclear => Verdict::Incomplete,
@@ -230,7 +232,13 @@ mod tests {
         traffic.activity.ingests[0] = fast;
         let judged = judge(&traffic, STILL);
         assert_eq!((judged[0].state, judged[0].bytes_per_second), (Moving, Some(4 << 20)));
-        assert_eq!((judged[1].state, verdict(&judged)), (Stalled, Verdict::Fail));
+        assert_eq!((judged[1].state, verdict(Some(&judged))), (Stalled, Verdict::Fail));
+    }
+
+    #[test]
+    fn having_no_downloads_is_a_pass_only_if_that_was_seen() {
+        assert_eq!(verdict(Some(&[])), Verdict::Pass);
+        assert_eq!(verdict(None), Verdict::Incomplete);
     }
 
     #[test]

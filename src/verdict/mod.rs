@@ -28,6 +28,7 @@ mod stages;
 pub mod start;
 pub mod timing;
 pub mod unpacking;
+pub mod unseen;
 mod unseen_settings;
 pub mod waiting_pods;
 mod warnings;

@@ -4,6 +4,7 @@ mod flags;
 mod imports;
 mod source;
 mod table;
+mod verdicts;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},

@@ -18,7 +18,7 @@ pub struct File {
     /// The names that it defines, outside any block.
     items: Vec<String>,
     /// All but the `use` items.
-    code: String,
+    pub code: String,
 }
 
 /// One leaf of a `use` tree.

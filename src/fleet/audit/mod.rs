@@ -3,6 +3,7 @@
 mod kinds;
 mod placement;
 mod plan;
+mod platforms;
 mod report;
 #[cfg(test)]
 mod tests;

@@ -11,13 +11,15 @@ use super::{
     kinds::NodeKind,
     placement::is_for_linux,
     plan::{Need, Plan},
+    platforms,
 };
 use crate::{
     diagnose::{self, forecast},
     fleet::problem::{Problem, group_by},
     model::{
-        Cause, Digest, Finding, ImageResult, PodImage, PodSecret, PodSecrets, Quoted, Redactor,
-        Reference, Report, SCHEMA_VERSION, SecretState, Verdict, inventory::Running, text,
+        Cause, Depth, Digest, Finding, ImageResult, PodImage, PodSecret, PodSecrets, Quoted,
+        Redactor, Reference, Report, SCHEMA_VERSION, SecretState, Verdict, inventory::Running,
+        text,
     },
 };
 
@@ -142,11 +144,13 @@ fn shown(image: &str) -> String {
 }
 
 fn probed(node: &str, job: usize, image: &str, answers: &Answers) -> ImageResult {
-    match answers.get(node) {
-        Some(Ok(report)) if job < report.results.len() => report.results[job].clone(),
-        Some(Err(why)) => forecast::not_probed(shown(image), why.as_str()),
-        _ => forecast::not_probed(shown(image), "the node was not asked"),
-    }
+    let why = match answers.get(node) {
+        Some(Ok(report)) if job < report.results.len() => return report.results[job].clone(),
+        Some(Err(why)) => why.as_str(),
+        _ => "the node was not asked",
+    };
+    let warnings = vec![forecast::not_probed(why)];
+    ImageResult { warnings, ..ImageResult::empty(shown(image), Depth::Manifest) }
 }
 
 /// One for each kind of node, with the node that gave it.
@@ -199,11 +203,8 @@ fn withhold_failure(mut image: AuditedImage) -> AuditedImage {
 /// The worst of one workload's results, with the warnings of all.
 fn merge(results: Vec<(&String, ImageResult)>, wanted_by: &str) -> Option<AuditedImage> {
     let pulls_somewhere = results.iter().any(|(_, result)| result.verdict == Verdict::Pass);
-    let lacks_platform =
-        |it: &ImageResult| it.failure.as_ref().is_some_and(|it| it.cause == Cause::NoPlatform);
     let as_image = |(node, result): (&String, ImageResult)| {
-        let is_excused = pulls_somewhere && lacks_platform(&result);
-        let mut result = if is_excused { forecast::lacks_platform(result) } else { result };
+        let mut result = platforms::excuse(result, pulls_somewhere);
         result.warnings.retain(|warning| !OF_THIS_NODE.contains(&warning.cause));
         let ImageResult { image, verdict, failure, warnings, digest, .. } = result;
         let (wanted_by, nodes) = ([wanted_by.to_owned()].into(), [node.clone()].into());

@@ -211,9 +211,13 @@ impl Tally {
         failure.or(self.other.as_ref()).or(self.interrupted.as_ref())
     }
 
-    /// Whether a pass would claim runs that were never made.
-    pub fn is_cut_short(&self, asked: u32) -> bool {
-        self.count.runs < asked && self.stop != Some(Stop::NeedsNoPull)
+    /// That of the run to show, unless a pass would claim runs that were never made.
+    pub fn verdict(&self, asked: u32) -> Option<Verdict> {
+        let is_cut_short = self.count.runs < asked && self.stop != Some(Stop::NeedsNoPull);
+        Some(match self.example()?.verdict {
+            Verdict::Pass if is_cut_short => Verdict::Incomplete,
+            verdict => verdict,
+        })
     }
 
     pub fn suspects(&self) -> Option<Suspects> {

@@ -108,6 +108,21 @@ fn runs_stop_where_more_would_do_harm_or_tell_nothing() {
     ] {
         let tally = tally(results);
         assert_eq!(tally.stop, expected);
-        assert_eq!(tally.is_cut_short(9), expected != Some(Stop::NeedsNoPull));
+    }
+}
+
+#[test]
+fn a_pass_needs_every_run_that_was_asked_for() {
+    let needs_no_pull = ImageResult { hosts: Vec::new(), ..pass() };
+    for (results, expected) in [
+        (vec![], None),
+        (vec![pass(), pass()], Some(Verdict::Pass)),
+        (vec![pass()], Some(Verdict::Incomplete)),
+        (vec![pass(), incomplete(Cause::Interrupted)], Some(Verdict::Incomplete)),
+        (vec![pass(), incomplete(Cause::ProbeLimit)], Some(Verdict::Incomplete)),
+        (vec![needs_no_pull], Some(Verdict::Pass)),
+        (vec![failure(Cause::Refused)], Some(Verdict::Fail)),
+    ] {
+        assert_eq!(tally(results).verdict(2), expected);
     }
 }
