@@ -13,6 +13,7 @@ mod error;
 mod faults;
 mod host;
 mod image;
+mod kubelet_error;
 mod messages;
 mod normalize;
 mod pattern;
@@ -21,6 +22,7 @@ mod steps;
 
 pub use activity::{Activity, pulled_by};
 pub use error::{busy_mount, committed_digest, error};
+pub use kubelet_error::kubelet_error;
 pub use messages::{
     Context, Message, context, ends_message, has_other_subject, messages, says_pull_failed,
 };

@@ -20,6 +20,7 @@ impl Finding {
             fix: String::new(),
             script: None,
             rehearsed: false,
+            is_unrelated: false,
             push_to: None,
         }
     }
@@ -28,6 +29,11 @@ impl Finding {
     pub(super) fn about(mut self, subject: impl std::fmt::Display) -> Self {
         self.subject = Some(text::printable(&subject.to_string(), TEXT_LIMIT));
         self
+    }
+
+    /// Says whether a warning explains the failure.
+    pub(super) fn blamed(self, is_the_cause: bool) -> Self {
+        Self { is_unrelated: !is_the_cause, ..self }.with("is_the_cause", is_the_cause)
     }
 
     /// Adds a sentence to the summary.

@@ -95,10 +95,7 @@ fn with_relevance(
         Relevance::OtherLoginRefused => {
             let sentence = "This is probably not the cause: another of the pod's secrets has a \
                 login for this image, and that was refused.";
-            return finding
-                .and(sentence)
-                .with("is_the_cause", false)
-                .fix("Mend the refused login first.");
+            return finding.and(sentence).blamed(false).fix("Mend the refused login first.");
         }
         Relevance::Unchecked => {
             return finding.fix("Whether the image needs it could not be checked.");
@@ -114,7 +111,7 @@ fn with_relevance(
     } else {
         "Mend it, or take it out of imagePullSecrets if no image needs it."
     };
-    finding.and(format!("This is not the cause: {why_not}.")).with("is_the_cause", false).fix(fix)
+    finding.and(format!("This is not the cause: {why_not}.")).blamed(false).fix(fix)
 }
 
 fn probable_cause(finding: Finding, secret: &PodSecret, image: &Reference) -> Finding {
@@ -128,7 +125,7 @@ fn probable_cause(finding: Finding, secret: &PodSecret, image: &Reference) -> Fi
         Command::CreatePullSecret { namespace: &secret.namespace, name, registry: &image.registry };
     finding
         .and("This is probably the cause, since the registry refuses the pull without it.")
-        .with("is_the_cause", true)
+        .blamed(true)
         .command(lead, create)
 }
 

@@ -17,12 +17,12 @@ use crate::{
         api::{proto, wire::Wire},
         backoff::Backoffs,
     },
+    classify,
     diagnose::event::{self, NeededBy, Probed, Reach},
     fleet::{
         ClusterReport,
         why::{Plan, Sampling, WhyReport},
     },
-    input,
     kube::{
         cluster::NoAnswer, pod, probe_pod::payload::Payload, received, status, troubled, waiting,
     },
@@ -38,7 +38,7 @@ pub fn pod(data: &[u8]) {
         let is_for = |it: &&PodImage| it.image == pull.image && it.pull_policy == pull.policy;
         assert_eq!(images.iter().filter(is_for).count(), 1);
         if let Wait::Failed(text) = &pull.wait {
-            let error = input::kubelet_error(text.as_ref());
+            let error = classify::kubelet_error(text.as_ref());
             event::pending(&pull.image, &error).inspect(|event| assert_printable(&event.0));
         }
     }

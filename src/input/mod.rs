@@ -6,7 +6,6 @@ mod encoding;
 mod error;
 mod images;
 mod json_size;
-mod kubelet_error;
 mod list;
 mod objects;
 mod patterns;
@@ -19,13 +18,14 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod urls;
+mod waiting;
 mod wanted;
 
 pub use encoding::{decode, read_text};
 pub use error::InputError;
 pub use json_size::check_json_size;
-pub use kubelet_error::{kubelet_error, waiting_job};
 pub use pod::pod_images;
 pub use read::Inputs;
 pub use urls::read_urls;
+pub use waiting::waiting_job;
 pub use wanted::Wanted;

@@ -27,6 +27,10 @@ pub struct Finding {
     /// failure was gone.
     #[serde(default)]
     pub rehearsed: bool,
+    /// The warning is known not to explain the failure, so the text shows it only with `-v`. It is
+    /// set in the process that prints that text, and is no part of the JSON.
+    #[serde(skip)]
+    pub is_unrelated: bool,
     /// The name to push the image to, when a mirror lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push_to: Option<String>,

@@ -220,7 +220,7 @@ fn changes_nothing(warning: &Finding, result: &ImageResult) -> bool {
         Cause::Leaked | Cause::Scanner => failure.stage < Stage::Layers,
         // Its fix has become the failure's.
         _ if warning.rehearsed && failure.rehearsed => warning.script.is_none(),
-        _ => warning.evidence.get("is_the_cause").is_some_and(|it| it == false),
+        _ => warning.is_unrelated,
     }
 }
 

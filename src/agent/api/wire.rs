@@ -200,6 +200,7 @@ impl Wire<proto::Finding> for Finding {
             fix: message.fix,
             script: message.script,
             rehearsed: message.rehearsed,
+            is_unrelated: false,
             push_to: message.push_to,
         })
     }

@@ -28,8 +28,8 @@ use crate::{
         running::RunningImages,
         state::{PodWatch, StuckAt},
     },
+    classify,
     diagnose::event::{self, NeededBy, Probed},
-    input,
     kube::{
         secrets,
         watch::{self, Change},
@@ -180,7 +180,7 @@ impl Pods<'_> {
             stop.run_until_cancelled(secrets::fetch(&client, &task.pod)).await?
         };
         let kubelet_error = match &task.wait {
-            Wait::Failed(text) => Some(input::kubelet_error(text.as_ref())),
+            Wait::Failed(text) => Some(classify::kubelet_error(text.as_ref())),
             Wait::Creating | Wait::Other => None,
         };
         // A pod that only waits costs no pull quota.
@@ -222,7 +222,7 @@ impl Pods<'_> {
                 sleep(QUEUE_POLL).await;
                 continue;
             };
-            let error = input::kubelet_error(Some(&error));
+            let error = classify::kubelet_error(Some(&error));
             self.queue.borrow_mut().presume_stuck_at(&key, by_kubelet(&error));
             if let Some(said) = event::pending(&key.image, &error) {
                 self.writer.write(&pod, &said, 0, &said.0).await;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
+    classify,
     fleet::problem::group_by,
-    input,
     model::{
         Depth, FetchedSecret, KubeletError, PodImage, TroubledPod, Wait,
         request::{Request, RequestedJob},
@@ -90,7 +90,7 @@ fn stuck_pulls(at: usize, pod: &TroubledPod) -> impl Iterator<Item = StuckPull> 
             node: pod.node.clone()?,
             image: pod.images.iter().find(is_it)?.clone(),
             error: match &pull.wait {
-                Wait::Failed(text) => Some(input::kubelet_error(text.as_ref())),
+                Wait::Failed(text) => Some(classify::kubelet_error(text.as_ref())),
                 Wait::Creating | Wait::Other => None,
             },
             wait: pull.wait.clone(),

@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::{
-    classify::{self, Context},
-    model::{Awaited, Cause, Classified, ErrorText, Job, KubeletError, Wait},
+use super::{
+    error::error,
+    messages::{Context, context},
 };
+use crate::model::{Cause, Classified, ErrorText, KubeletError};
 
 const MAX_DIGESTS: usize = 16;
 
@@ -19,8 +20,7 @@ pub fn kubelet_error(text: Option<&ErrorText>) -> KubeletError {
     let Some(text) = text.map(ErrorText::expose) else { return KubeletError::default() };
     let digests = DIGEST.find_iter(text).filter_map(|found| found.as_str().parse().ok());
     KubeletError {
-        classified: classify::error(text)
-            .or_else(|| classify::context(text).find_map(kubelets_own)),
+        classified: error(text).or_else(|| context(text).find_map(kubelets_own)),
         digests: digests.take(MAX_DIGESTS).collect(),
         size: SIZE.captures(text).and_then(|found| found[1].parse().ok()),
     }
@@ -34,16 +34,6 @@ fn kubelets_own(context: Context) -> Option<Classified> {
         _ => return None,
     };
     Some(Classified { stage: cause.stage(), cause: Some(cause), host: None })
-}
-
-/// `job`, with what the pod's status says of its pull.
-pub fn waiting_job(job: Job, wait: &Wait) -> Job {
-    let kubelet_error = match wait {
-        Wait::Failed(text) => Some(kubelet_error(text.as_ref())),
-        Wait::Creating | Wait::Other => None,
-    };
-    let awaited = if *wait == Wait::Creating { Awaited::Perhaps } else { Awaited::No };
-    Job { kubelet_error, awaited, ..job }
 }
 
 #[cfg(test)]
