@@ -22,7 +22,7 @@ pub fn count_pulls(registry: &Registry, left: u64, counts_indexes: bool) -> Arc<
         }
         let is_index = response
             .get("content-type")
-            .is_some_and(|kind| kind.contains("index") || kind.contains("list"));
+            .is_some_and(|kind| kind.contains("index"));
         let counts = request.method == "GET" && (counts_indexes || !is_index);
         if counts && shared.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err() {
             return Response::error(429, "TOOMANYREQUESTS", "pull rate limit");
