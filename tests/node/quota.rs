@@ -20,9 +20,7 @@ pub fn count_pulls(registry: &Registry, left: u64, counts_indexes: bool) -> Arc<
         if !request.path().contains("/manifests/") || response.status != 200 {
             return response;
         }
-        let is_index = response
-            .get("content-type")
-            .is_some_and(|kind| kind.contains("index"));
+        let is_index = response.get("content-type").is_some_and(|kind| kind.contains("index"));
         let counts = request.method == "GET" && (counts_indexes || !is_index);
         if counts && shared.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err() {
             return Response::error(429, "TOOMANYREQUESTS", "pull rate limit");

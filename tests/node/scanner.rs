@@ -105,10 +105,17 @@ fn the_next_run_sweeps_the_directory_of_a_killed_test() {
         as_in_a_pod(node);
         node.registry(REGISTRY).push(TAG);
         let before = node.inventory();
-        let mut probe = node.command(&[APP]).spawn().unwrap();
         let files = format!("{ROOT}/tmpmounts/*/pullprobe-synthetic-3");
-        wait_until("the files are written", || glob::glob(&files).unwrap().next().is_some());
-        probe.kill().and_then(|()| probe.wait()).unwrap();
+        let are_written = || glob::glob(&files).unwrap().next().is_some();
+        // If the scanner is slow to open the files, they are gone again at once.
+        wait_until("a probe is killed with its files in place", || {
+            let mut probe = node.command(&[APP]).spawn().unwrap();
+            wait_until("it writes or ends", || {
+                are_written() || probe.try_wait().unwrap().is_some()
+            });
+            probe.kill().and_then(|()| probe.wait()).unwrap();
+            are_written()
+        });
         node.run(&["--depth", "manifest", APP]).assert(0, &[]);
         node.assert_store_is(&before);
     });
