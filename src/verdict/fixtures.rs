@@ -13,9 +13,10 @@ use crate::model::{
         Shortage, Silence, StoreFault, Timeout, Traffic, Usage, Want,
     },
     profile::{
-        ConfigFiles, ContainerdProfile, Distribution, Endpoint, EnvSource, FileState, HostsToml,
-        Key, NodeProfile, Outline, ProxySettings, Puller, ROOT_BUNDLES, ROOT_DIRECTORIES,
-        ResolverSettings, Route, Setup, SystemRoots, TrustStore, TrustTool, Version,
+        Anchor, ConfigFiles, ContainerdProfile, Distribution, Endpoint, EnvSource, FileState,
+        HostsToml, Key, NodeProfile, Outline, ProxySettings, Puller, ROOT_BUNDLES,
+        ROOT_DIRECTORIES, ResolverSettings, Route, Setup, SystemRoots, TrustStore, TrustTool,
+        Version,
     },
 };
 
@@ -81,12 +82,18 @@ pub fn stock_node() -> NodeProfile {
         setup: Arc::new(Setup { config, trust, ..Setup::default() }),
         ..ContainerdProfile::default()
     };
+    let root = Anchor {
+        der: Vec::new().into(),
+        subject: Vec::new(),
+        file: ROOT_BUNDLES[0].into(),
+        has_negative_serial: false,
+    };
     let sources = vec![(ROOT_BUNDLES[0].into(), 140), (ROOT_DIRECTORIES[0].into(), 0)];
     NodeProfile {
         platform: "linux/amd64".parse().unwrap(),
         containerd,
         env_source: EnvSource::Daemon("/proc/700/environ".into()),
-        roots: Arc::new(SystemRoots { anchors: Vec::new(), sources }),
+        roots: Arc::new(SystemRoots { anchors: vec![root; 140], sources }),
         resolver: ResolverSettings::parse("nameserver 10.0.0.53", "", "", "node1"),
         ..node()
     }

@@ -12,10 +12,11 @@ fn report(title: &'static str, detail: FileDetail) -> Titled {
     node.env_source = EnvSource::Caller;
     node.containerd.reported_version = None;
     let fault = FileFault { host: Some(host(SERVER)), from: None, detail };
-    let hops = sound_hops(SERVER, None).into_iter().filter(|hop| hop.stage() < Stage::Auth);
-    let hops = [Event::UrlParsed]
-        .into_iter()
-        .chain(hops.filter(|hop| hop.stage() < fault.cause().stage()));
+    let is_admitted = matches!(fault.cause(), Cause::FileNotFound | Cause::FileWebPage);
+    let stops_at = fault.cause().stage().min(Stage::Auth);
+    let passed = sound_hops(SERVER, None).into_iter().filter(|hop| hop.stage() < stops_at);
+    let admitted = is_admitted.then_some(Event::Admitted(Access::NotChallenged));
+    let hops = [Event::UrlParsed].into_iter().chain(passed).chain(admitted);
     let fetch = FileFetch {
         trail: hops.map(|hop| TrailEntry::new(hop, Duration::ZERO)).collect(),
         connections: vec![fixtures::connection(SERVER)],

@@ -8,7 +8,7 @@ fn answers(title: &'static str, cause: Cause, status: u16, body: &str) -> Scene 
 
 fn breaks(title: &'static str, cause: Cause, resumes: usize, end: TransferEnd) -> Scene {
     let transfer = Transfer { got: 10 * MIB, first_break: 10 * MIB, resumes, end };
-    scene(title).meets(fault(layer(), cause, Detail::Transfer(transfer)))
+    scene(title).meets(after(320, fault(layer(), cause, Detail::Transfer(transfer))))
 }
 
 fn waits(title: &'static str, obstacle: Obstacle) -> Scene {

@@ -7,7 +7,9 @@ use super::*;
 const PROXY: &str = "HTTPS_PROXY=http://proxy.example.test:3128";
 
 fn tcp(name: &str, error: ErrorKind) -> RegistryFault {
-    net(name, NetError::Tcp(vec![(([10, 0, 0, 1], 443).into(), error)]))
+    let address = [10, 0, 0, if name == MIRROR { 2 } else { 1 }];
+    let seconds = if error == ErrorKind::TimedOut { 30 } else { 0 };
+    after(seconds, net(name, NetError::Tcp(vec![((address, 443).into(), error)])))
 }
 
 /// The node's one name server gives `answer`, and may resolve another name.

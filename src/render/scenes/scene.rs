@@ -243,6 +243,15 @@ pub fn fault(want: Want, cause: Cause, detail: Detail) -> RegistryFault {
     *Place::new(&fixtures::endpoint(UPSTREAM), want).fault(cause, detail, Duration::ZERO)
 }
 
+/// The same fault, met after so many seconds.
+pub fn after(seconds: u64, mut fault: RegistryFault) -> RegistryFault {
+    fault.took = Duration::from_secs(seconds);
+    if let Detail::Net(net) = &mut fault.detail {
+        net.took = fault.took;
+    }
+    fault
+}
+
 /// An HTTP error of the registry, with the first line of its body.
 pub fn http_error(want: Want, cause: Cause, status: u16, body: &str) -> RegistryFault {
     let mut fault = refused(UPSTREAM, cause, status);

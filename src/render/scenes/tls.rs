@@ -45,6 +45,7 @@ pub fn certificates() -> Vec<Scene> {
     let distrusts = Detail::Daemon(Quoted::of("x509: certificate signed by unknown authority"));
     vec![
         untrusted("the CA is unknown"),
+        untrusted("the node has no roots").node(|node| node.roots = Arc::default()),
         untrusted("the CA is unknown on Talos")
             .node(|node| node.distribution = Distribution::Talos),
         untrusted("the CA is on the node, and not in the bundle").hint(staged()),
@@ -67,6 +68,7 @@ pub fn certificates() -> Vec<Scene> {
 
 pub fn handshake() -> Vec<Scene> {
     let meets = |title, error| scene(title).meets(net(UPSTREAM, error));
+    let hangs = NetError::HandshakeTimeout(SmallSegments::DidNotHelp);
     let required = Quoted::of("certificate required");
     vec![
         meets("the registry speaks plain HTTP", NetError::PlainHttp),
@@ -77,7 +79,7 @@ pub fn handshake() -> Vec<Scene> {
             NetError::ClientCertificate { sent: false, said: required },
         ),
         meets("no version is shared", NetError::Handshake(Quoted::of("protocol version"))),
-        meets("the handshake hangs", NetError::HandshakeTimeout(SmallSegments::DidNotHelp)),
+        scene("the handshake hangs").meets(after(10, net(UPSTREAM, hangs))),
         meets(
             "a large ClientHello is dropped",
             NetError::LargeClientHello { key_share: KeyShare::MlKem, hangs: true },
