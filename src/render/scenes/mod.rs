@@ -93,5 +93,5 @@ fn each_cause_is_worded_in_a_scene() {
         worded.extend(findings.filter(is_shown).map(|finding| finding.cause));
     }
     let lacking = Cause::ALL.iter().copied().filter(|cause| !worded.contains(cause));
-    assert_eq!(Vec::from_iter(lacking), WITHOUT_A_SCENE, "a new cause needs a scene");
+    assert_eq!(lacking.collect::<Vec<_>>(), WITHOUT_A_SCENE, "a new cause needs a scene");
 }
