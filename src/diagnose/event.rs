@@ -13,8 +13,8 @@ pub use probed::{Probed, Reach};
 
 use super::{
     catalog::{self, Entry},
-    kubelet_error::place_and_cause,
-    reference,
+    pod::kubelet_error::place_and_cause,
+    registry::reference,
 };
 use crate::{
     model::{

@@ -1,6 +1,9 @@
 //! A file that cannot be fetched.
 
-use super::{connect, net, words};
+use super::{
+    net::{self, connect},
+    words,
+};
 use crate::model::{
     Cause, Finding, InvalidUrl,
     observation::{FileDetail, FileFault, FileLimit, LoginUse, Refusal},

@@ -4,59 +4,34 @@
 //! "probably".
 
 pub mod agent;
-mod auth;
 mod brief;
-mod brief_store;
 mod builder;
 pub mod catalog;
-mod chain;
-mod connect;
+mod containerd;
 mod context;
-mod disagreement;
-mod disk;
-mod dns;
-mod earlier_pulls;
 pub mod event;
-mod facts;
 mod file;
-mod finding;
 pub mod forecast;
-mod handshake;
-mod hint;
-mod image;
-mod kubelet_error;
-mod manifest;
-pub mod manifest_secrets;
-mod misplaced_login;
 mod net;
-mod notice;
-mod overview;
 pub mod pasted;
 pub mod pod;
-mod pod_secrets;
-pub mod pulls;
-pub mod reference;
-mod refusal;
 mod registry;
-mod rehearsal;
 mod remedy;
 pub mod repeats;
-mod result;
+mod report;
 mod runtime;
-mod settings;
 #[cfg(test)]
 mod tests;
-pub mod timing;
-mod trail;
-mod transfer;
-mod unmount;
-mod unpack;
 pub mod unseen;
-mod verifier;
-mod what_if;
 mod words;
 
-pub use facts::facts;
-pub use finding::node_finding;
-pub use result::{file_result, node, result};
-pub use settings::settings_report;
+pub use pod::manifest_secrets;
+pub use registry::reference;
+pub use report::{
+    facts::facts,
+    finding::node_finding,
+    pulls,
+    result::{file_result, node, result},
+    settings::settings_report,
+    timing,
+};

@@ -1,6 +1,15 @@
 //! A host that could not be spoken to: which file words it.
 
-use super::{chain, connect, context::Origin, dns, handshake, refusal, transfer};
+mod certificate;
+pub mod connect;
+pub mod dns;
+pub mod handshake;
+pub mod hint;
+
+use super::{
+    context::Origin,
+    registry::{refusal, transfer},
+};
 use crate::model::{
     Cause, Finding,
     observation::{NetError, NetFault},
@@ -36,7 +45,9 @@ pub fn fault(
         }
         (NetError::Exhausted(what), _) => connect::exhausted(net, *what),
         (NetError::TunnelTimeout, _) => connect::tunnel_timeout(net, node),
-        (NetError::Certificate(bad), _) => chain::Chain { cause, node, origin, net, bad }.finding(),
+        (NetError::Certificate(bad), _) => {
+            certificate::Chain { cause, node, origin, net, bad }.finding()
+        }
         (NetError::PlainHttp, _) => handshake::plain_http(net, node, origin),
         (NetError::ClientCertificate { sent, said }, _) => {
             handshake::client_certificate(net, *sent, said, node, origin)

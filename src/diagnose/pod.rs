@@ -1,6 +1,9 @@
 //! What a pod's own settings have to do with its pull.
 
-use super::pod_secrets;
+pub(super) mod kubelet_error;
+pub mod manifest_secrets;
+mod secrets;
+
 use crate::model::{
     Cause, Depth, Finding, ImageResult, LoginProblem, PodDetails, PodImage, PodReport, PodSecrets,
     PullPolicy, Quoted, Reference, Report, Stage, Verdict, Wait,
@@ -14,8 +17,9 @@ pub fn never_pulled() -> Finding {
     Finding::new(Cause::NeverPull, summary).fix(fix)
 }
 
-pub(super) const WITHHELD: &str = "The node has the image, but kubelet has no record that this \
-    pod's logins may pull it, and so wants a new pull (KubeletEnsureSecretPulledImages).";
+pub(in crate::diagnose) const WITHHELD: &str = "The node has the image, but kubelet has no record \
+                                                that this pod's logins may pull it, and so wants a \
+                                                new pull (KubeletEnsureSecretPulledImages).";
 
 pub fn never_pulled_and_withheld() -> Finding {
     Finding::new(Cause::NeverPull, WITHHELD)
@@ -63,7 +67,7 @@ pub fn annotate_result(
     references: &[Reference],
 ) {
     if image.uses_pull_secrets() {
-        result.warnings.extend(pod_secrets::findings(secrets, result, references));
+        result.warnings.extend(secrets::findings(secrets, result, references));
     }
     if is_side_loaded(result, image.pull_policy) {
         result.failure = result.failure.take().map(|failure| failure.and(SIDE_LOADED));

@@ -1,9 +1,17 @@
 //! A fault on the way to a registry: which file words it, and the part that its host plays.
 
+pub mod auth;
+pub mod image;
+mod manifest;
+pub mod misplaced_login;
+pub mod reference;
+pub mod refusal;
+pub mod transfer;
+
 use super::{
-    auth,
     context::{Origin, PullContext},
-    disagreement, manifest, net, refusal, transfer,
+    net,
+    runtime::disagreement,
     words::wanted,
 };
 use crate::{

@@ -1,6 +1,10 @@
 //! Results for a pod whose own node was not probed.
 
-use super::{catalog, kubelet_error::place_and_cause, pod, reference};
+use super::{
+    catalog,
+    pod::{self, kubelet_error::place_and_cause},
+    registry::reference,
+};
 use crate::{
     model::{
         Cause, Depth, Finding, ImageResult, KubeletError, LoginProblem, PullSecrets, Quoted,

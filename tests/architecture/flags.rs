@@ -12,8 +12,8 @@ const WORDING: [&str; 4] = ["diagnose", "explain", "fleet", "render"];
 /// Only this command prints what the module says, so its flags may stand alone.
 const OF_ONE_COMMAND: [(&str, &str); 4] = [
     ("diagnose::repeats", "check"),
-    ("diagnose::settings", "settings"),
-    ("diagnose::trail", "url"),
+    ("diagnose::report::settings", "settings"),
+    ("diagnose::report::trail", "url"),
     ("render::script", "check"),
 ];
 const FLAG: &str = r"(?:^|[\s`(])(--[a-z][a-z-]+|-o\b)";

@@ -1,0 +1,31 @@
+//! Kubelet's last error, where the probe did not meet it again.
+
+use crate::{
+    diagnose::catalog,
+    model::{Cause, Finding, KubeletError},
+};
+
+/// Such as `at layers: layers.truncated`.
+pub(in crate::diagnose) fn place_and_cause(error: &KubeletError) -> String {
+    match (error.stage(), error.cause()) {
+        (_, Some(cause)) => format!("at {}: {cause}", cause.stage()),
+        (Some(stage), None) => format!("at {stage}"),
+        (None, None) => "at a step that its error does not show".into(),
+    }
+}
+
+pub fn did_not_recur(error: &KubeletError) -> Finding {
+    let summary = format!(
+        "Kubelet's last pull failed {}. That did not recur in this probe, so the fault has been \
+         mended, comes and goes, or lies beyond this depth.",
+        place_and_cause(error)
+    );
+    let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary).fix(
+        "Kubelet tries again within five minutes, or at once in a new pod. To make its real pull \
+         now, run pullprobe --pod NAMESPACE/NAME --runtime-pull on the node.",
+    );
+    match error.cause().map(catalog::entry) {
+        Some(entry) => finding.and(entry.meaning).fix(format!("If it fails again: {}", entry.fix)),
+        None => finding,
+    }
+}

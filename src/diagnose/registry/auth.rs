@@ -1,0 +1,318 @@
+//! Logins and tokens that are refused.
+
+use super::refusal::{self, quotation, with_refusal};
+use crate::{
+    diagnose::{
+        catalog,
+        context::PullContext,
+        remedy::mirror_login,
+        words::{self, puller},
+    },
+    model::{
+        Cause, Finding, LoginName, LoginProblem, LoginSource, Quoted, Stage,
+        observation::{AuthScheme, BadToken, Denial, Refusal, RegistryFault, Role, WithheldLogin},
+        profile::Puller,
+        text,
+    },
+};
+
+fn who(fault: &RegistryFault) -> String {
+    words::who(fault.place.login.as_ref())
+}
+
+fn login_file(pull: &PullContext<'_>) -> String {
+    let file = pull.node.login_file.as_ref();
+    file.map_or("a Docker config".into(), |file| file.display().to_string())
+}
+
+fn with_identity(mut finding: Finding, fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
+    let searched = match (&fault.place.login, &pull.logins.searched[..]) {
+        (Some(_), _) => Vec::new(),
+        (None, _) if pull.logins.is_sandbox => {
+            pull.logins.of_runtime.iter().map(words::login_list).collect()
+        }
+        (None, []) => vec![format!("none: no {}", login_file(pull))],
+        (None, all) => all.iter().map(words::login_list).collect(),
+    };
+    if fault.place.login.as_ref().is_some_and(|login| login.ends_with_whitespace) {
+        finding = finding
+            .and("Its password ends with a line break or a space, as echo without -n leaves one.");
+    }
+    if pull.logins.is_sandbox {
+        finding = finding.and(
+            "This is the node's sandbox image, which containerd pulls by itself: no pull secret, \
+             Docker config or credential provider of kubelet's is used for it.",
+        );
+    }
+    finding
+        .with("image", pull.reference)
+        .with("identity", who(fault))
+        .with("logins_at_hand", searched)
+}
+
+/// What to do about a login that is refused. A provider's is made anew each time.
+fn replace_login(fault: &RegistryFault) -> &'static str {
+    match fault.place.login.as_ref().map(|login| &login.source) {
+        Some(LoginSource::Provider(_)) => {
+            "That login was issued a moment ago, so a new one will not help. Check that the \
+             provider is the one for this registry's account and region, and the node's clock."
+        }
+        _ => "Replace that login with a current one; passwords and access tokens expire.",
+    }
+}
+
+/// `lead` is the start of the sentence, up to its verb.
+fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> String {
+    let (registry, file) = (&pull.reference.registry, login_file(pull));
+    let host = &fault.place.endpoint.address.host;
+    let place = mirror_login(host, pull.node);
+    match pull.node.puller {
+        Puller::Containerd if pull.logins.is_sandbox => {
+            format!(
+                "{lead} containerd itself a login for {host}, as {place}. Or keep the sandbox \
+                 image where it needs no login."
+            )
+        }
+        Puller::Caller | Puller::GetUrl => {
+            format!(
+                "{lead} a login for {registry} in {file}, or run pullprobe IMAGE --auth-file FILE."
+            )
+        }
+        Puller::Containerd if fault.place.endpoint.is_mirror => {
+            format!(
+                "{lead} the mirror a login, as {place}. Kubelet picks logins by the image's \
+                 registry ({registry}), never by the mirror's name."
+            )
+        }
+        Puller::Containerd => format!(
+            "{lead} the pod an image pull secret for {registry}, or the node a login in {file}. A \
+             probe of an image's name alone uses no pod's secrets; kubectl pullprobe why does."
+        ),
+    }
+}
+
+pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) -> Finding {
+    let (host, puller) = (&fault.place.host, puller(pull.node));
+    let found = |summary: String| Finding::new(fault.cause, summary);
+    if denial.login_is_undecodable {
+        let summary = format!(
+            "containerd cannot decode the auth that registry.configs gives for {host}, and so \
+             answers none of that host's challenges, even for a public image."
+        );
+        let fix = "auth must be user:password in base64, with its padding. Correct it, or give \
+                   username and password in its place; then restart containerd.";
+        return found(summary).with("file", &pull.node.containerd.config_file).fix(fix);
+    }
+    let finding = match (fault.cause, denial.scheme) {
+        (Cause::InsufficientScope, _) => insufficient_scope(fault, pull),
+        (Cause::TokenService, _) if denial.token_had_worked => token_expired(fault, pull),
+        (Cause::TokenService, _) => {
+            found(format!("{host} rejects the token that its own token service has just issued."))
+                .fix(
+                    "On the registry, check that it trusts the token service's signing key, that \
+                     their clocks agree, and that no proxy strips the Authorization header.",
+                )
+        }
+        (Cause::BadCredentials, _) => rejected(fault),
+        (_, None) => found(format!(
+            "{host} answers 401 with no Basic or Bearer challenge, so {puller} has no way to log \
+             in."
+        ))
+        .fix(
+            "Something in front of the registry probably wants a login of its own. Exempt /v2/ \
+             from it, or send its key with header in hosts.toml.",
+        )
+        .hosts_come_from(pull.node),
+        (_, Some(scheme)) => {
+            let repository = fault.place.endpoint.repository(pull.reference);
+            let token = match scheme {
+                AuthScheme::Bearer => {
+                    " An anonymous token is not enough, or the repository does not exist."
+                }
+                AuthScheme::Basic => "",
+            };
+            found(format!(
+                "{host} wants a login for {repository}, and {puller} has none for it.{token}"
+            ))
+            .fix(give_login("Give", fault, pull))
+        }
+    };
+    let granted = match &denial.granted {
+        _ if denial.asked.is_empty() => String::new(),
+        Some(scopes) if scopes.is_empty() => "nothing".into(),
+        Some(scopes) => text::list(scopes),
+        None => "unknown: the token cannot be read".into(),
+    };
+    let challenge = denial.scheme.map(|scheme| format!("{scheme} {}", denial.error));
+    let finding = with_identity(finding, fault, pull)
+        .with("scope_asked", text::list(&denial.asked))
+        .with("scope_granted", granted)
+        .with("token_from", &denial.token_service)
+        .with("challenge", challenge.as_deref().map(str::trim));
+    with_refusal(finding, &denial.refusal)
+}
+
+fn rejected(fault: &RegistryFault) -> Finding {
+    let summary = format!("{} rejects {}.", fault.place.host, who(fault));
+    Finding::new(fault.cause, summary).fix(replace_login(fault))
+}
+
+/// The finding of the images for which the login was sent.
+pub fn withheld(
+    fault: &RegistryFault,
+    withheld: &WithheldLogin,
+    pull: &PullContext<'_>,
+) -> Finding {
+    let not_sent = "it was refused before in this run, and more tries could lock the account";
+    if fault.cause == Cause::ProxyAuth {
+        let reach = if withheld.is_sure { "" } else { " for several other hosts" };
+        let summary = format!("The proxy {} rejects its login{reach}.", fault.place.host);
+        let fix = catalog::entry(fault.cause).fix;
+        return Finding::new(fault.cause, summary).with("not_sent_again", not_sent).fix(fix);
+    }
+    if !withheld.is_sure {
+        let summary = format!(
+            "{} has refused {} for several other repositories. More tries could lock the \
+             account, so this image was not checked.",
+            fault.place.host,
+            who(fault)
+        );
+        let fix = "Correct that login or its rights, or probe this image by itself.";
+        return with_identity(Finding::new(fault.cause, summary).fix(fix), fault, pull);
+    }
+    let is_for_token = matches!(fault.place.role, Role::TokenService { .. });
+    let finding = match withheld.refusal.as_deref() {
+        Some(refusal) if fault.cause.stage() != Stage::Auth => {
+            refusal::refused(fault, refusal, pull)
+        }
+        Some(refusal) if is_for_token || fault.cause != Cause::BadCredentials => {
+            token_refused(fault, refusal, pull)
+        }
+        Some(refusal) => with_refusal(with_identity(rejected(fault), fault, pull), refusal),
+        None => with_identity(rejected(fault), fault, pull),
+    };
+    finding.with("not_sent_again", not_sent)
+}
+
+fn insufficient_scope(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
+    let (host, endpoint, reference) = (&fault.place.host, &fault.place.endpoint, pull.reference);
+    let to = fault.place.login.as_ref().map_or("an anonymous client".into(), ToString::to_string);
+    let summary = format!(
+        "{host} refuses {} to {to}: a token was issued, but it does not allow the pull. A \
+         repository that does not exist and one that this identity may not read look alike from \
+         here.",
+        endpoint.repository(reference)
+    );
+    let expanded = if reference.is_docker_hub() {
+        " (a name without a registry means Docker Hub)"
+    } else {
+        ""
+    };
+    let mut finding = Finding::new(fault.cause, summary)
+        .fix(format!("Check that {} is the name you mean{expanded}.", reference.name()));
+    if endpoint.is_mirror {
+        finding = finding
+            .fix(format!("Check that the mirror has it, as {}.", endpoint.push_name(reference)));
+    }
+    match fault.place.login {
+        Some(_) => finding.fix("If it is, give that account read access to the repository."),
+        None => finding.fix(give_login("If it is private, give", fault, pull)),
+    }
+}
+
+fn token_expired(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
+    let (host, containerd) = (&fault.place.host, &pull.node.containerd);
+    let summary = format!(
+        "The token for {host} expired in mid-pull, and containerd {} does not get a working one.",
+        containerd.version
+    );
+    let upgrade = if containerd.renews_rejected_tokens {
+        ""
+    } else {
+        ", or upgrade containerd (1.6.32, 1.7.16 or later)"
+    };
+    Finding::new(fault.cause, summary)
+        .fix(format!("Give tokens a longer life on the registry{upgrade}."))
+}
+
+/// An HTTP error that is about the login, and is no challenge.
+pub fn token_refused(fault: &RegistryFault, refusal: &Refusal, pull: &PullContext<'_>) -> Finding {
+    let (host, status) = (&fault.place.host, words::status(refusal));
+    let (summary, fix) = match fault.cause {
+        Cause::BadCredentials => (
+            format!("The token service {host} rejects {} ({status}).", who(fault)),
+            replace_login(fault).into(),
+        ),
+        Cause::InsufficientScope => (
+            format!(
+                "{host} refuses {} to {} ({status}){} That login was issued a moment ago, so it \
+                 is sound, but its account lacks a role.",
+                fault.place.endpoint.repository(pull.reference),
+                who(fault),
+                quotation(refusal)
+            ),
+            "Give the node's cloud identity read access to this repository: on GKE the role \
+             Artifact Registry Reader, on EKS ecr:BatchGetImage and ecr:GetDownloadUrlForLayer, \
+             on AKS AcrPull. A repository that does not exist may look the same."
+                .into(),
+        ),
+        Cause::NoCredentials => (
+            format!(
+                "The token service {host} gives no anonymous token for this repository \
+                 ({status}): it is private, or does not exist."
+            ),
+            give_login("Check the name. If it is right, give", fault, pull),
+        ),
+        _ => (
+            format!("The token service {host} answers {status}."),
+            "Check that service, and that the realm which the registry announces is its real \
+             address."
+                .into(),
+        ),
+    };
+    with_refusal(with_identity(Finding::new(fault.cause, summary).fix(fix), fault, pull), refusal)
+}
+
+pub fn no_token(fault: &RegistryFault, why: BadToken, content_type: &Quoted) -> Finding {
+    let why = match why {
+        BadToken::RealmNotHttp => "the challenge's realm is not an http or https URL",
+        BadToken::TooLarge => "it is larger than the limit of 1 MiB",
+        BadToken::NotAnObject => "it is not a JSON object",
+        BadToken::WrongField => {
+            "a field such as expires_in or issued_at has the wrong type or form"
+        }
+        BadToken::NoAccessToken => "it has no access_token, which a reply to POST must have",
+        BadToken::Missing => "it holds no token",
+        BadToken::ControlCharacter => "the token holds a line break or another control character",
+    };
+    let summary = format!("The reply from {} is of no use as a token: {why}.", fault.place.host);
+    let fix = "Check the realm that the registry announces, and that no login page or proxy \
+               answers in the token service's place.";
+    Finding::new(fault.cause, summary)
+        .with("content_type", content_type)
+        .with("identity", who(fault))
+        .fix(fix)
+}
+
+pub fn works_anonymously(finding: Finding, login: Option<&LoginName>) -> Finding {
+    let source = login.map_or("its source".into(), |login| login.source.to_string());
+    finding
+        .and(
+            "The image is public: an anonymous pull works, but kubelet never tries one while it \
+             has a login.",
+        )
+        .fix(format!("Or remove it from {source}, and the image pulls anonymously."))
+}
+
+pub fn unread(finding: Finding, pull: &PullContext<'_>) -> Finding {
+    let source = |LoginProblem { source, why }: &LoginProblem| format!("{source} ({why})");
+    let sources = text::list(pull.logins.unread.iter().map(source));
+    finding
+        .and(format!(
+            "Kubelet may have a login that works, which the probe could not check: {sources}."
+        ))
+        .fix(
+            "For a verdict, give the probe access to those. If a manifest only names a Secret, \
+             add that Secret to the probe's input.",
+        )
+}

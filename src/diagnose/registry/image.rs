@@ -1,0 +1,67 @@
+//! What an image's own manifest and config say against it.
+
+use crate::{
+    diagnose::{
+        runtime::disk,
+        words::{capitalised, wanted},
+    },
+    model::{Finding, observation::ImageFault, profile::NodeProfile, text},
+};
+
+pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
+    let found = |summary: &str, fix: &str| Finding::new(fault.cause(), summary).fix(fix);
+    match fault {
+        ImageFault::Artifact { config_type } => found(
+            "This is an OCI artifact, such as a Helm chart or a signature. It pulls, but no \
+             container can be started from it.",
+            "Unless it is for an image volume, name the container image. A chart and its image \
+             often share a repository.",
+        )
+        .with("config_type", config_type),
+        ImageFault::ForeignPlatform(built_for) => {
+            let own = &node.platform;
+            found(
+                &format!(
+                    "The image is built for {built_for}, and this node is {own}. It pulls, but \
+                     its containers will probably stop with \"exec format error\"."
+                ),
+                &format!("Build it for {own} too, and push the two as one multi-platform image."),
+            )
+        }
+        ImageFault::Miscounted { layers, diff_ids } => {
+            let (layers, ids) = (text::count(*layers, "layer"), text::count(*diff_ids, "diff ID"));
+            found(
+                &format!("The manifest has {layers}, and the image's config has {ids}."),
+                "The image was put together wrongly. Build and push it again.",
+            )
+        }
+        ImageFault::Encrypted => found(
+            "The image has an encrypted layer, which the probe cannot unpack with containerd's \
+             image_decryption keys.",
+            "To have containerd make the real pull, run pullprobe IMAGE --runtime-pull on the \
+             node.",
+        ),
+        ImageFault::LabelTooLong { layer, key, bytes } => found(
+            &format!(
+                "{} has an annotation of {bytes} bytes. containerd makes it a label of the \
+                 layer's snapshot, and refuses a label of more than 4096.",
+                capitalised(&wanted(layer))
+            ),
+            "Build or convert the image again with that annotation shorter, or without it. No \
+             setting of containerd's lifts the limit.",
+        )
+        .with("annotation", key.cut_at(100))
+        .with("digest", layer.blob().map(|blob| &blob.digest)),
+        ImageFault::OverBudget { bytes, budget } => {
+            let [bytes, budget] = [*bytes, *budget].map(text::bytes);
+            found(
+                &format!(
+                    "The image's layers take at least {bytes}, and this probe may download only \
+                     {budget}."
+                ),
+                "Raise the budget, or run pullprobe on the node by hand.",
+            )
+        }
+        ImageFault::LargerThanFreeSpace { bytes, usage } => disk::will_not_fit(*bytes, usage),
+    }
+}

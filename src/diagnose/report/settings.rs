@@ -1,0 +1,171 @@
+//! `pullprobe settings`: what was found, and where each setting came from.
+
+use std::path::Path;
+
+use super::{finding::node_finding, result, what_if};
+use crate::{
+    diagnose::{runtime::notice::file_problem, words},
+    model::{
+        NodeFacts, SCHEMA_VERSION, Setting, SettingsReport,
+        observation::{DaemonFault, Fault, KubeletSummary, SettingsSurvey, ShellVariable},
+        profile::{
+            ANY_REGISTRY, Endpoint, NodeProfile, Proxy, RESOLV_CONF, ResolverSettings, Route,
+            Threshold,
+        },
+        text,
+    },
+    verdict::{self, Problem},
+};
+
+pub fn settings_report(node: &NodeProfile, survey: &SettingsSurvey) -> SettingsReport {
+    let outcome = verdict::start::runtime(&survey.runtime, node);
+    let notices = node.notices.iter().chain(survey.routes.iter().flat_map(|route| &route.notices));
+    let notices = notices.cloned().map(Fault::Notice).map(Problem::from);
+    let passed_over = survey.runtime.passed_over.clone();
+    let passed_over =
+        passed_over.map(|runtime| Fault::Daemon(DaemonFault::NotContainerd { runtime }));
+    let of_runtime = outcome.problem().cloned().into_iter().chain(passed_over.map(Problem::from));
+    let problems = verdict::distinct(of_runtime.chain(notices));
+    let mut settings = node_settings(node, survey);
+    if !survey.only_in_shell.is_empty() {
+        let variables = survey.only_in_shell.iter().copied().map(shell_variable);
+        settings.push(Setting::new("only in this shell", variables, None));
+    }
+    settings.extend(survey.routes.iter().map(|route| route_setting(route)));
+    let warning = |problem: Problem| {
+        let mut finding = node_finding(problem.fault, node, &survey.runtime);
+        what_if::drop_script(&mut finding, node);
+        finding
+    };
+    SettingsReport {
+        schema_version: SCHEMA_VERSION,
+        node: result::node(node, &survey.runtime),
+        settings,
+        warnings: problems.into_iter().map(warning).collect(),
+        verdict: outcome.verdict(),
+    }
+}
+
+fn node_settings(node: &NodeProfile, survey: &SettingsSurvey) -> Vec<Setting> {
+    let containerd = &node.containerd;
+    let candidate = node.what_if.config.as_ref().map(|candidate| &candidate.path);
+    let config: Option<&dyn AsRef<Path>> = if let Some(candidate) = candidate {
+        Some(candidate)
+    } else if containerd.config_is_reported {
+        Some(&"the daemon's CRI status")
+    } else if containerd.config_files.is_empty() {
+        None
+    } else {
+        Some(&containerd.config_file)
+    };
+    let data = [containerd.data_dir.display().to_string()]
+        .into_iter()
+        .chain(survey.disk.as_ref().map(words::free_space));
+    let puller = if containerd.uses_transfer { "transfer service" } else { "local" };
+    let config_path = Some(&containerd.config_path).filter(|path| !path.is_empty());
+    let path_source = node.what_if.config_path.as_ref().map_or(config, |_| Some(&"--hosts-dir"));
+    let files = containerd.config_files.iter();
+    let files = files.map(|it| candidate.filter(|_| *it == containerd.config_file).unwrap_or(it));
+    let proxies = [&node.proxy.https, &node.proxy.http].into_iter().flatten().map(proxy);
+    let no_proxy = survey.no_proxy.iter().map(|list| format!("NO_PROXY={list}"));
+    let own_logins = survey.runtime_logins.iter().map(|it| format!("containerd's own, for {it}"));
+    vec![
+        Setting::new("distribution", [node.distribution.layout().name], None),
+        Setting::new("socket", [containerd.socket.display()], None),
+        Setting::new("daemon", containerd.pid.map(|pid| format!("pid {pid}")), None),
+        Setting::new("config files", files.map(|it| it.display()), None),
+        Setting::new("data", data, None),
+        Setting::new("snapshotter", [&containerd.snapshotter], config),
+        Setting::new("puller", [puller], config),
+        Setting::new("progress timeout", containerd.progress_timeout.map(text::duration), config),
+        Setting::new("sandbox image", &containerd.sandbox_image, config),
+        Setting::new("config_path", config_path, path_source),
+        Setting::new("proxy", proxies.chain(no_proxy), Some(&words::env_source(node))),
+        Setting::new("trust", words::root_sources(&node.roots), None),
+        Setting::new("name servers", name_servers(&node.resolver), Some(&RESOLV_CONF)),
+        Setting::new("kubelet", survey.kubelet.iter().flat_map(kubelet), None),
+        Setting::new("logins", survey.logins.iter().map(words::login_list).chain(own_logins), None),
+    ]
+}
+
+pub(super) fn proxy(proxy: &Proxy) -> String {
+    let login = if proxy.login.is_some() { " (with a login)" } else { "" };
+    format!("{}={proxy}{login}", proxy.variable)
+}
+
+pub(super) fn name_servers(resolver: &ResolverSettings) -> impl Iterator<Item = String> {
+    let ResolverSettings { servers, ndots, timeout, attempts, search, .. } = resolver;
+    let options = format!("ndots:{ndots} timeout:{} attempts:{attempts}", timeout.as_secs());
+    let search = (!search.is_empty()).then(|| format!("search {}", search.join(" ")));
+    [text::list(servers), options].into_iter().chain(search)
+}
+
+fn kubelet(KubeletSummary { pid, eviction }: &KubeletSummary) -> impl Iterator<Item = String> {
+    let show = |threshold: &Threshold| match threshold {
+        Threshold::Share(share) => format!("{:.0}%", share * 100.0),
+        Threshold::Amount(amount) => amount.to_string(),
+    };
+    let least = |verb: &str, all: &[Threshold], unit: &str| {
+        (!all.is_empty())
+            .then(|| format!("{verb} below {} of {unit} free", text::list(all.iter().map(show))))
+    };
+    let lines = [
+        Some(format!("pid {pid}")),
+        least("evicts", &eviction.bytes, "bytes"),
+        least("evicts", &eviction.inodes, "inodes"),
+        least("deletes unused images", eviction.image_gc.as_slice(), "bytes"),
+    ];
+    lines.into_iter().flatten()
+}
+
+fn shell_variable(ShellVariable { variable, daemon_has_it }: ShellVariable) -> String {
+    let state = if daemon_has_it { "differs from containerd's" } else { "containerd lacks" };
+    format!("{variable}, which {state}")
+}
+
+fn route_setting(route: &Route) -> Setting {
+    let hosts = match &route.endpoints {
+        Ok(endpoints) => endpoints.iter().map(|it| endpoint(it)).collect(),
+        Err(bad) => {
+            vec![format!("every pull fails: {}: {}", bad.path.display(), file_problem(bad))]
+        }
+    };
+    let registry = registry_name(route);
+    let source = route.source.as_ref().map(|source| source as &dyn AsRef<Path>);
+    Setting::new(&format!("hosts for {registry}"), hosts, source)
+}
+
+pub(super) fn registry_name(route: &Route) -> String {
+    match route.registry.name() {
+        ANY_REGISTRY => NodeFacts::ANY_REGISTRY.into(),
+        _ => route.registry.to_string(),
+    }
+}
+
+fn endpoint(endpoint: &Endpoint) -> String {
+    let files = &endpoint.tls.files;
+    let cas = files.ca.iter().map(|file| format!("ca {}", file.display()));
+    let clients = files.clients.iter().map(|(file, _)| format!("client {}", file.display()));
+    endpoint_with(endpoint, cas.chain(clients))
+}
+
+pub(super) fn endpoint_with(
+    endpoint: &Endpoint,
+    notes: impl IntoIterator<Item = String>,
+) -> String {
+    let files = &endpoint.tls.files;
+    let switches = [
+        (files.skip_verify, "skip_verify"),
+        (!endpoint.resolves, "no resolve"),
+        (!endpoint.pulls, "no pull"),
+    ];
+    let notes: Vec<_> = (notes.into_iter())
+        .chain(endpoint.headers.iter().map(|(name, _)| format!("header {name}")))
+        .chain(switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.to_owned()))
+        .collect();
+    let name = match endpoint.address.host.name() {
+        ANY_REGISTRY => "the registry itself".into(),
+        _ => endpoint.to_string(),
+    };
+    if notes.is_empty() { name } else { format!("{name} ({})", text::list(notes)) }
+}

@@ -1,0 +1,88 @@
+//! Where containerd's own answer differs from the probe's. The daemon is right.
+
+use crate::{
+    diagnose::{brief, catalog, remedy::Remedy},
+    model::{
+        Cause, Finding, Host, Quoted, Stage,
+        observation::{Disagreement, RegistryFault},
+        profile::{NodeProfile, Notice},
+    },
+};
+
+pub fn disagreement(disagreement: &Disagreement, node: &NodeProfile) -> Finding {
+    match disagreement {
+        Disagreement::Fails { cause, host, said } => fails(*cause, host.as_ref(), said, node),
+        Disagreement::GetsPast { fault, said } => gets_past(fault, said, node),
+        Disagreement::MirrorInDoubt => {
+            let summary = "Only a mirror has this image, and containerd's config has changed \
+                           since it started, so it may not use that mirror yet.";
+            let lead = "To find out, run pullprobe IMAGE --runtime-pull on the node. Or restart \
+                containerd; running containers go on:";
+            Finding::new(disagreement.cause(), summary)
+                .with("config", &node.containerd.config_files)
+                .remedy(lead, Remedy::Reload, node)
+        }
+    }
+}
+
+/// The daemon fails at a host that works for the probe.
+pub fn on_host(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Finding {
+    let host = &fault.place.host;
+    if fault.cause != Cause::TrustStale {
+        return fails(fault.cause, Some(host), said, node);
+    }
+    let summary = format!(
+        "The node's trust files verify {host}, so curl and ctr work, but the running containerd \
+         refuses it: it loaded its roots before the CA was added."
+    );
+    let changed: Vec<_> = node.new_root_files.iter().map(|file| &file.path).collect();
+    let lead = "Make it load them again with a restart; running containers go on:";
+    Finding::new(fault.cause, summary)
+        .with("changed_since_start", changed)
+        .with("containerd_said", said)
+        .remedy(lead, Remedy::Reload, node)
+}
+
+fn fails(cause: Cause, host: Option<&Host>, said: &Quoted, node: &NodeProfile) -> Finding {
+    let place = host.map(|host| format!(" at {host}")).unwrap_or_default();
+    let summary = format!(
+        "containerd itself fails{place}, though by the settings that the probe can read it should \
+         not. The daemon is right."
+    );
+    let finding = Finding::new(cause, summary).with("containerd_said", said);
+    let stale = node.notices.iter().filter_map(|notice| match notice {
+        Notice::Stale { file, .. } => Some(file),
+        _ => None,
+    });
+    let stale: Vec<_> = stale.collect();
+    if stale.is_empty() {
+        return finding.fix(catalog::entry(cause).fix);
+    }
+    let lead = "Its config changed after it started, so restart it; running containers go on:";
+    finding.with("changed_since_start", stale).remedy(lead, Remedy::Reload, node)
+}
+
+fn gets_past(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Finding {
+    let why = match fault.stage() {
+        Stage::Tls => {
+            "It probably still holds a root that has left the trust files, or Go accepts what the \
+             probe's TLS cannot."
+        }
+        Stage::Dns if !node.resolver.other_sources.is_empty() => {
+            "It probably resolves the name through another source in /etc/nsswitch.conf."
+        }
+        _ => "It probably runs with other settings than its files now hold.",
+    };
+    let (host, cause) = (&fault.place.host, fault.cause);
+    let summary = format!(
+        "The probe fails at {host} ({cause}), but the running containerd gets past that, and the \
+         daemon is right. {why}"
+    );
+    let fix = "If a file changed, mend it before containerd next restarts, or pulls will fail \
+               then. On the node, pullprobe IMAGE --runtime-pull has containerd make the real \
+               pull.";
+    Finding::new(Cause::RuntimeDisagrees, summary)
+        .with("probe_saw", brief::registry(fault, node))
+        .with("containerd_said", format!("{said} (asked for a digest that cannot exist)"))
+        .fix(fix)
+}

@@ -1,0 +1,125 @@
+//! Disks that are full, or near that or one of kubelet's thresholds.
+
+use crate::{
+    diagnose::words::free_space,
+    model::{
+        Cause, Finding,
+        observation::{DiskThreshold, Footprint, NoSpaceProof, Shortage, Usage},
+        profile::NodeProfile,
+        text,
+    },
+};
+
+const FREE_SPACE: &str = "Free space there (crictl rmi --prune removes unused images), grow the \
+                          file system, or move containerd's root to a larger one.";
+const FREE_INODES: &str = "Free inodes there (df -i; crictl rmi --prune removes unused images), \
+                           or move containerd's root to a file system with more.";
+
+/// `what` is the layer in hand.
+pub fn no_space(
+    cause: Cause,
+    what: &str,
+    proof: &NoSpaceProof,
+    usage: Option<&Usage>,
+    node: &NodeProfile,
+) -> Finding {
+    let said = match proof {
+        NoSpaceProof::Refused(said) => said,
+        NoSpaceProof::Counted(need) => return cannot_fit(cause, what, *need, usage, node),
+    };
+    let verb = if cause == Cause::UnpackNoSpace { "unpacking" } else { "storing" };
+    let (lack, fix) = if usage.is_some_and(Usage::is_out_of_inodes) {
+        ("inodes", FREE_INODES)
+    } else {
+        ("space", FREE_SPACE)
+    };
+    let directory = node.containerd.data_dir.display();
+    let summary = format!("The file system of {directory} ran out of {lack} while {verb} {what}.");
+    Finding::new(cause, summary)
+        .with("directory", usage.map(|usage| &usage.path))
+        .with("when_it_failed", usage.map(free_space))
+        .with("containerd_said", said)
+        .fix(fix)
+}
+
+fn cannot_fit(
+    cause: Cause,
+    what: &str,
+    need: Footprint,
+    usage: Option<&Usage>,
+    node: &NodeProfile,
+) -> Finding {
+    let verb = if cause == Cause::UnpackNoSpace { "unpack" } else { "store" };
+    let (lack, least, fix) =
+        if usage.is_some_and(|usage| usage.inodes > 0 && need.inodes > usage.free_inodes) {
+            ("too few free inodes", format!("{} inodes", need.inodes), FREE_INODES)
+        } else {
+            ("too little free space", text::bytes(need.bytes), FREE_SPACE)
+        };
+    let summary = format!(
+        "The file system of {} has {lack} to {verb} {what}, so a pull fails with \"no space left \
+         on device\". The probe counted this, and did not fill the disk.",
+        node.containerd.data_dir.display()
+    );
+    Finding::new(cause, summary)
+        .with("directory", usage.map(|usage| &usage.path))
+        .with("space", usage.map(free_space))
+        .with("needs_at_least", least)
+        .fix(fix)
+}
+
+pub fn pressure(cause: Cause, Shortage { usage, threshold, needed }: &Shortage) -> Finding {
+    let evicts = |least: String, is_past| {
+        let opening =
+            if is_past { "The disk is already past" } else { "Going on would bring the disk near" };
+        format!(
+            "{opening} kubelet's eviction threshold ({least} free), so the probe stopped. A real \
+             pull could get pods evicted."
+        )
+    };
+    let fills = |least: String| {
+        format!(
+            "Going on would leave less than {least} free for the other programs on this disk, so \
+             the probe stopped. A real pull may fit, but would nearly fill the disk."
+        )
+    };
+    let lacks_inodes =
+        matches!(threshold, DiskThreshold::EvictsForInodes(_) | DiskThreshold::ReservedInodes(_));
+    let summary = match *threshold {
+        DiskThreshold::ReservedBytes(least) => fills(text::bytes(least)),
+        DiskThreshold::ReservedInodes(least) => fills(format!("{least} inodes")),
+        DiskThreshold::EvictsForBytes(least) => {
+            evicts(text::bytes(least), usage.free_bytes <= least)
+        }
+        DiskThreshold::EvictsForInodes(least) => {
+            evicts(format!("{least} inodes"), usage.free_inodes <= least)
+        }
+        DiskThreshold::DeletesImages(least) => format!(
+            "Going on would bring the disk near the point where kubelet deletes unused images ({} \
+             free), so the probe stopped. A real pull could cost the node those images, and with \
+             less free still, get pods evicted.",
+            text::bytes(least)
+        ),
+    };
+    Finding::new(cause, summary)
+        .with("directory", &usage.path)
+        .with("space", free_space(usage))
+        .with("next_write", (*needed > 0).then(|| text::bytes(*needed)))
+        .fix(if lacks_inodes { FREE_INODES } else { FREE_SPACE })
+        .fix(
+            "On the node, pullprobe IMAGE --depth manifest checks the way to the registry without \
+             writing anything.",
+        )
+}
+
+pub fn will_not_fit(bytes: u64, usage: &Usage) -> Finding {
+    let summary = format!(
+        "The image's layers take {} before unpacking, which is more than is free, unless the node \
+         already has some.",
+        text::bytes(bytes)
+    );
+    Finding::new(Cause::LayerNoSpace, summary)
+        .with("directory", &usage.path)
+        .with("space", free_space(usage))
+        .fix(FREE_SPACE)
+}
