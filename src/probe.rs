@@ -77,7 +77,7 @@ impl Prober {
         let result = ImageResult {
             rate_limit: limits.max(),
             timeline: diagnose::timing::timeline(&timing),
-            slowest: diagnose::timing::slowest(&timing).map(Box::new),
+            slowest: diagnose::timing::slowest(&timing, self.profile()).map(Box::new),
             pull_estimate: timing.estimate.filter(|_| is_alone).map(diagnose::timing::estimate),
             ..diagnose::result(name, job, &pull, &judgement, self.profile())
         };

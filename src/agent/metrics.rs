@@ -122,7 +122,7 @@ fn running_images(registry: &mut Registry, state: &State) {
             gauge.set(gauge.get().max(millis as f64 / 1000.0));
         }
     }
-    let help = "Running images that are left out, for a limit or for want of containerd";
+    let help = "Running images that are left out, for a limit or for want of a runtime";
     let skipped = ConstGauge::new(state.running_skipped as f64);
     registry.register("running_images_skipped", help, skipped);
     if let Some(is_ok) = state.claims_ok {
@@ -168,7 +168,7 @@ fn agent(registry: &mut Registry, state: &State) {
     let values = [
         (
             "leaked_tmpmounts",
-            "Mounts under containerd's tmpmounts that no unpack explains",
+            "Mounts under the runtime's tmpmounts that no unpack explains",
             state.node.as_ref().map(|node| node.leaked_tmpmounts.len() as f64),
         ),
         (

@@ -81,7 +81,7 @@ fn begin(agent: &Agent, prober: &Prober) -> Vec<(String, PullPolicy)> {
     let (node, mut state) = (prober.node(), agent.state());
     // A daemon that is down cannot say which image it uses, so the last known one is kept.
     if node.runtime.is_some() || state.sandbox_image.is_none() {
-        state.sandbox_image = Some(prober.profile().containerd.sandbox_image().into());
+        state.sandbox_image = Some(prober.profile().sandbox_image().into());
     }
     state.node = Some(node);
     let mut images: Vec<_> =

@@ -1,6 +1,9 @@
 //! Classifying one error message that is known to come from a pull.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use regex::Regex;
 
@@ -32,6 +35,11 @@ fn classified(chain: &Chain) -> Option<Classified> {
         Conclusion::At(stage) => (stage, None),
     };
     Some(Classified { stage, cause, host: host::at_fault(chain.client_text(), stage, cause) })
+}
+
+/// The runtime's directory of temporary mounts, if `mount` lies in it.
+pub fn mount_directory(mount: &Path) -> Option<&Path> {
+    mount.parent().filter(|directory| directory.ends_with("tmpmounts"))
 }
 
 /// The directory that containerd could not unmount.

@@ -9,6 +9,11 @@ use clap::{Args, ValueEnum, ValueHint};
 use super::values::{address, count_up_to, duration};
 use crate::model::{Depth, Platform, PullPolicy};
 
+/// The flag that names a config to try.
+pub const CONFIG_FLAG: &str = "--containerd-config";
+/// What each registry's directory under `--hosts-dir` holds.
+pub const HOSTS_FILE: &str = "hosts.toml";
+
 pub const AGENT_SOCKET: &str = "/run/pullprobe/agent.sock";
 
 #[derive(Debug, Args)]
@@ -176,8 +181,8 @@ pub struct WhatIfArgs {
     #[arg(conflicts_with_all = ["proxy", "no_proxy"])]
     pub proxy_env: Vec<ProxyVariable>,
     /// Use this file in place of containerd's config.toml
-    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
-    pub containerd_config: Option<PathBuf>,
+    #[arg(long = "containerd-config", value_name = "PATH", value_hint = ValueHint::FilePath)]
+    pub runtime_config: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

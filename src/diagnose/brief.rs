@@ -1,6 +1,9 @@
 //! A few words for a fault, as the trail shows it.
 
-use super::words::{self, wanted};
+use super::{
+    runtime::terms::terms,
+    words::{self, wanted},
+};
 use crate::model::{
     observation::{
         BadChain, ChainProblem, Detail, NetError, NetFault, NotAManifest, ProbeLimit,
@@ -20,7 +23,9 @@ pub fn registry(fault: &RegistryFault, node: &NodeProfile) -> String {
         }
         Detail::Refused(refusal) => format!("{} from {host}", words::status(refusal)),
         Detail::NoToken { .. } => format!("no token from {host}"),
-        Detail::Daemon(_) => format!("containerd itself fails at {host}"),
+        Detail::Daemon(_) => {
+            format!("{runtime} itself fails at {host}", runtime = terms(node).name)
+        }
         Detail::Transfer(transfer) => {
             format!("{what} stops at {}", words::progress(transfer, &fault.place.want))
         }

@@ -1,7 +1,32 @@
 //! The wording of what is particular to containerd.
 
 pub mod brief_store;
-pub mod earlier_pulls;
-pub mod unmount;
-pub mod unpack;
-pub mod verifier;
+pub mod daemon;
+mod earlier_pulls;
+pub mod notice;
+pub mod place;
+pub mod remedy;
+pub mod settings;
+mod unmount;
+mod unpack;
+mod verifier;
+
+use crate::model::{Finding, Quoted, containerd::ContainerdNode, observation::Fault};
+
+/// None for a fault that is not one of containerd's store.
+pub fn store_fault(fault: &Fault, leaked: &[Quoted], node: &ContainerdNode<'_>) -> Option<Finding> {
+    Some(match fault {
+        Fault::Verifier(fault) => verifier::fault(fault),
+        Fault::Store(fault, layer) => unpack::fault(fault, layer.as_ref(), leaked, node),
+        Fault::AtContainerStart(fault, layer) => {
+            unpack::at_container_start(unpack::fault(fault, layer.as_ref(), leaked, node))
+        }
+        Fault::NothingDownloaded => earlier_pulls::nothing_downloaded(),
+        Fault::HeldUp(held_up) => earlier_pulls::held_up(held_up, node),
+        Fault::Scanners(scanners) => unmount::scanners(scanners, node),
+        Fault::LostSnapshots(lost) => unpack::lost_snapshots(lost, node),
+        Fault::LeakedMounts => unmount::leaked(leaked, node),
+        Fault::Leftover { namespace, failure } => daemon::leftover(namespace, failure),
+        _ => return None,
+    })
+}

@@ -82,7 +82,7 @@ pub fn stalled(image: &str) -> PodDiagnosis {
     let outcome = format!(
         "fails at layers: {}. Its download gets no more bytes, and kubelet reports no error while \
          it waits. Fix: Use another node, or have an operator end the pull. pullprobe pulls lists \
-         it on the node, and restarting containerd ends it. If it happens again, check the link, \
+         it on the node, and restarting the runtime ends it. If it happens again, check the link, \
          its MTU and any proxy that scans whole files.",
         Cause::LayerStalled
     );

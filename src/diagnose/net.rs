@@ -55,7 +55,7 @@ pub fn fault(
         (NetError::Handshake(said), _) => handshake::failed(net, said, node),
         (NetError::HandshakeTimeout(retry), _) => handshake::timeout(net, *retry, node),
         (NetError::Malformed(said), Some(origin)) => refusal::not_http(origin.fault, said),
-        (NetError::Silent(silence), Some(origin)) => transfer::silent(origin.fault, *silence),
+        (NetError::Silent(silence), Some(origin)) => transfer::silent(origin.fault, *silence, node),
         (NetError::Malformed(said), None) => {
             Finding::new(cause, format!("{} sent a reply that is not HTTP: {said}.", net.host))
                 .fix("Check that the URL has the right scheme and port.")

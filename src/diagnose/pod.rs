@@ -4,16 +4,20 @@ pub(super) mod kubelet_error;
 pub mod manifest_secrets;
 mod secrets;
 
+use super::runtime::terms::terms;
 use crate::model::{
     Cause, Depth, Finding, ImageResult, LoginProblem, PodDetails, PodImage, PodReport, PodSecrets,
-    PullPolicy, Quoted, Reference, Report, Stage, Verdict, Wait,
+    PullPolicy, Quoted, Reference, Report, Stage, Verdict, Wait, profile::NodeProfile,
 };
 
-pub fn never_pulled() -> Finding {
+pub fn never_pulled(node: &NodeProfile) -> Finding {
     let summary = "The image is not on the node, and imagePullPolicy: Never forbids pulling it \
                    (ErrImageNeverPull).";
-    let fix = "Load it on every node that may run the pod (ctr -n k8s.io images import), under \
-               exactly this name; or use IfNotPresent.";
+    let fix = format!(
+        "Load it on every node that may run the pod{how}, under exactly this name; or use \
+         IfNotPresent.",
+        how = terms(node).import_hint
+    );
     Finding::new(Cause::NeverPull, summary).fix(fix)
 }
 
@@ -27,11 +31,13 @@ pub fn never_pulled_and_withheld() -> Finding {
         .fix("Give the pod a pull secret for the image, and use IfNotPresent.")
 }
 
-pub fn presence_unknown() -> Finding {
+pub fn presence_unknown(node: &NodeProfile) -> Finding {
     let summary = "imagePullPolicy: Never forbids a pull, and no runtime could be asked whether \
                    the node has the image.";
-    Finding::new(Cause::NeverPull, summary)
-        .fix("Run as root on the pod's node, with containerd started.")
+    Finding::new(Cause::NeverPull, summary).fix(format!(
+        "Run as root on the pod's node, with {runtime} started.",
+        runtime = terms(node).name
+    ))
 }
 
 pub fn malformed_secret(LoginProblem { source, why }: &LoginProblem) -> Finding {

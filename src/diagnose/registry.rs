@@ -35,8 +35,10 @@ pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
         Detail::Altered { digest, size, content_type, encoding } => {
             transfer::altered(fault, digest.as_ref(), *size, content_type, encoding)
         }
-        Detail::Encoding { name, is_known } => transfer::encoding(fault, name, *is_known),
-        Detail::Limit(limit) => transfer::over_limit(fault, *limit),
+        Detail::Encoding { name, is_known } => {
+            transfer::encoding(fault, name, *is_known, pull.node)
+        }
+        Detail::Limit(limit) => transfer::over_limit(fault, *limit, pull.node),
         Detail::Slow => transfer::slow(fault),
         Detail::NotAManifest { why, media_type, starts } => {
             let finding = manifest::not_a_manifest(fault, why, media_type, pull);

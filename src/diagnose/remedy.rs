@@ -3,36 +3,37 @@
 //! A remedy says what to change. For one node it becomes a plan, whose steps `text` words for
 //! people and `script` writes for a shell, so that the two cannot differ.
 
-mod bottlerocket;
+pub mod bottlerocket;
 mod caution;
-mod change;
+pub mod change;
 mod command;
-mod config;
 mod cure;
-mod edit;
+pub mod edit;
 mod environment;
-mod hosts;
-mod hosts_dir;
 mod managed;
-mod place;
-mod plan;
-mod quote;
+pub mod place;
+pub mod plan;
+pub mod quote;
 mod script;
-mod talos;
+pub mod talos;
 #[cfg(test)]
 mod tests;
 mod text;
-mod trust;
+pub mod trust;
 
 pub use self::{
-    change::{Ca, EnvChange, HostSetting, Remedy},
+    change::{Ca, EnvChange, HostSetting, Remedy, plain_url},
     command::Command,
     cure::with_cure,
-    place::{config_source, env_file, hosts_source, mirror_login, then_restart},
+    place::{env_file, then_restart},
 };
 use self::{
     place::{Owner, owner},
     plan::{Plan, Step},
+};
+use super::runtime::{
+    dispatch,
+    terms::{hosts_source, terms},
 };
 use crate::model::{
     Finding,
@@ -53,13 +54,8 @@ impl Finding {
             Remedy::TrustCa(ca) => trust::system_wide(&ca, node),
             Remedy::SetEnv(change) => environment::plan(&change, node),
             Remedy::SetOnHost { route, endpoint, setting } => {
-                hosts::plan(route, endpoint, &setting, node)
+                dispatch::host_plan(route, endpoint, &setting, node)
             }
-            Remedy::LinkHosts { found, expected } => hosts_dir::link(found, &expected, node),
-            Remedy::SetConfigPath(directory) => config::config_path(directory, node),
-            Remedy::Import(file) => config::import(file, node),
-            Remedy::EnableCri => config::enable_cri(node),
-            Remedy::AddUnpackConfig => config::add_unpack_config(node),
         };
         self.follow(lead, &plan, node)
     }
@@ -68,8 +64,9 @@ impl Finding {
     pub(super) fn hosts_come_from(self, node: &NodeProfile) -> Self {
         let Some(source) = hosts_source(node) else { return self };
         self.fix(format!(
-            "On this node hosts.toml is generated, so make such a change in {source}{}.",
-            then_restart(node)
+            "On this node {hosts} is generated, so make such a change in {source}{}.",
+            then_restart(node),
+            hosts = terms(node).hosts_file
         ))
     }
 }

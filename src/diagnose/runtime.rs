@@ -3,4 +3,7 @@
 pub mod daemon;
 pub mod disagreement;
 pub mod disk;
+pub mod dispatch;
 pub mod notice;
+pub mod terms;
+pub mod vocabulary;

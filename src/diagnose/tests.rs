@@ -42,8 +42,8 @@ fn a_400_is_blamed_on_https_only_if_its_body_says_so() {
 #[test]
 fn one_remedy_is_worded_for_each_distribution_and_puller() {
     for (distribution, puller, file, last_line) in [
-        (Distribution::Stock, Puller::Containerd, "hosts.toml", "systemctl restart containerd"),
-        (Distribution::K3s, Puller::Containerd, "registries.yaml", "systemctl restart"),
+        (Distribution::Stock, Puller::Runtime, "hosts.toml", "systemctl restart containerd"),
+        (Distribution::K3s, Puller::Runtime, "registries.yaml", "systemctl restart"),
         (Distribution::K3s, Puller::Caller, "hosts.toml", "--hosts-dir"),
     ] {
         let node = NodeProfile { puller, distribution, ..fixtures::node() };

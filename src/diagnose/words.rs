@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 
 use hickory_resolver::proto::op::ResponseCode;
 
+use super::runtime::terms::terms;
 use crate::model::{
     LoginList, LoginName,
     observation::{DnsAnswer, Holder, Owner, Phase, Refusal, Transfer, Usage, Want},
@@ -13,18 +14,18 @@ use crate::model::{
 
 pub fn puller(node: &NodeProfile) -> &'static str {
     match node.puller {
-        Puller::Containerd if node.containerd.is_displaced => "the probe",
-        Puller::Containerd => "containerd",
+        Puller::Runtime if node.daemon().is_none() => "the probe",
+        Puller::Runtime => terms(node).name,
         Puller::Caller => "your client",
         Puller::GetUrl => "get_url",
     }
 }
 
-/// For the start of a sentence, where containerd keeps its small letter.
+/// For the start of a sentence.
 pub fn capitalised_puller(node: &NodeProfile) -> &'static str {
     match node.puller {
-        Puller::Containerd if node.containerd.is_displaced => "The probe",
-        Puller::Containerd => "containerd",
+        Puller::Runtime if node.daemon().is_none() => "The probe",
+        Puller::Runtime => terms(node).capitalised,
         Puller::Caller => "Your client",
         Puller::GetUrl => "get_url",
     }
@@ -43,6 +44,11 @@ pub fn server(node: &NodeProfile) -> &'static str {
 pub fn capitalised(text: &str) -> String {
     let mut chars = text.chars();
     chars.next().map(|first| first.to_uppercase().chain(chars).collect()).unwrap_or_default()
+}
+
+pub fn data_dir(node: &NodeProfile) -> String {
+    node.daemon()
+        .map_or("the runtime's images".into(), |daemon| daemon.data_dir.display().to_string())
 }
 
 pub fn env_source(node: &NodeProfile) -> String {

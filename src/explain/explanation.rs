@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::distinct::{self, PastedError};
 use crate::{
+    classify,
     diagnose::pasted::{self, Advice, Detail, Doubts},
     model::{Cause, Host, Redactor, Reference, Stage},
 };
@@ -72,7 +73,7 @@ fn detail(error: &PastedError) -> Option<Detail> {
         let image = error.image.as_ref().filter(|image| !image.contains('…'))?;
         Some(Detail::BrokenRule(quote(&image.parse::<Reference>().err()?.to_string())))
     } else if error.cause == Some(Cause::Busy) {
-        let directory = error.mount.as_ref()?.parent().filter(|it| it.ends_with("tmpmounts"))?;
+        let directory = classify::mount_directory(error.mount.as_ref()?)?;
         Some(Detail::MountDirectory(quote(directory.to_str()?)))
     } else {
         None

@@ -4,13 +4,15 @@ use std::{fs, path::Path, time::Duration};
 
 use crate::{
     model::{
-        Keyring, KeyringFormat, LoginSource, PullSecrets, go_duration,
+        Keyring, KeyringFormat, LoginSource, PullSecrets,
+        containerd::Rules,
+        go_duration,
         observation::PullRecord,
         profile::{Address, Env, ProxySettings, ResolverSettings},
     },
     node::{
         containerd::{
-            DaemonConfig, Rules, hosts_toml,
+            DaemonConfig, hosts_toml,
             store::holders::{Cgroup, parse_cgroup},
         },
         credentials::records::{self, Claim},

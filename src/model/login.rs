@@ -23,10 +23,10 @@ pub enum LoginSource {
     Provider(Quoted),
     /// The file that lists the credential providers.
     ProviderConfig(PathBuf),
-    /// `registry.configs` in this file.
-    ContainerdConfig(PathBuf),
-    /// An `Authorization` header in `hosts.toml`.
-    HostsHeader,
+    /// The runtime's own, in this file and this table of it.
+    RuntimeConfig(PathBuf, &'static str),
+    /// An `Authorization` header in a host's settings, in a file of this name.
+    HostsHeader(&'static str),
     /// All that a kubelet has, where the probe cannot look into it.
     Kubelet,
 }
@@ -41,8 +41,8 @@ impl fmt::Display for LoginSource {
             Self::ProviderConfig(path) => {
                 write!(f, "the credential providers in {}", path.display())
             }
-            Self::ContainerdConfig(path) => write!(f, "{} (registry.configs)", path.display()),
-            Self::HostsHeader => f.write_str("the Authorization header in hosts.toml"),
+            Self::RuntimeConfig(path, table) => write!(f, "{} ({table})", path.display()),
+            Self::HostsHeader(file) => write!(f, "the Authorization header in {file}"),
             Self::Kubelet => f.write_str("kubelet's own logins and credential providers"),
         }
     }

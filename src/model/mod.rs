@@ -3,6 +3,7 @@
 mod agent_status;
 mod cause;
 mod classified;
+pub mod containerd;
 mod digest;
 mod duration;
 mod facts;
@@ -24,6 +25,7 @@ mod pulls;
 mod reference;
 mod report;
 pub mod request;
+pub mod runtime;
 #[cfg(test)]
 pub mod samples;
 mod secret;
@@ -35,6 +37,7 @@ pub mod text;
 mod timing;
 mod unknown;
 
+use self::serialise::serde_as_text;
 pub use agent_status::{AgentActivity, AgentStatus, Backoff};
 pub use cause::Cause;
 pub use classified::Classified;
@@ -56,14 +59,13 @@ pub use pod::{
     SecretState, TroubledPod, Wait, WaitingImage,
 };
 pub use pulls::{Download, DownloadState, PullsReport};
-pub use reference::{InvalidReference, Reference};
+pub use reference::{ImageName, InvalidReference, Reference};
 pub use report::{
     Attempt, ImageResult, Node, PodReport, RateLimit, ReceivedReport, Report, SCHEMA_VERSION,
     SettingsView, StageResult, Step, Verdict,
 };
 pub use secret::{Quoted, Redactor, Secret};
 pub use serialise::or_default;
-use serialise::serde_as_text;
 pub use settings::{Setting, SettingsReport};
 pub use shared_run::{RunUsage, Share, SharedRun};
 pub use stage::{Stage, Status};

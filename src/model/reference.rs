@@ -28,6 +28,31 @@ enum Target {
     Digest(Digest),
 }
 
+/// An image's name as it was written, and as kubelet reads it. The runtime gets the first, and may
+/// read it in another way.
+#[derive(Clone, Debug)]
+pub struct ImageName {
+    /// With `:latest` if it had neither a tag nor a digest, as kubelet passes it on.
+    pub written: String,
+    pub reference: Reference,
+}
+
+impl FromStr for ImageName {
+    type Err = InvalidReference;
+
+    fn from_str(text: &str) -> Result<Self, InvalidReference> {
+        let has_target = text.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        let written = if has_target { text.to_owned() } else { format!("{text}:latest") };
+        Ok(Self { written, reference: text.parse()? })
+    }
+}
+
+impl From<Reference> for ImageName {
+    fn from(reference: Reference) -> Self {
+        Self { written: reference.to_string(), reference }
+    }
+}
+
 /// Why a name is not a reference, most telling reason first.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidReference {
@@ -287,6 +312,19 @@ mod tests {
             (&"x".repeat(250), Bad::TooLong),
         ] {
             assert_eq!(text.parse::<Reference>().unwrap_err(), reason, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn the_runtime_gets_the_name_as_written_with_a_default_tag() {
+        let by_digest = format!("app@{}", Digest::zero());
+        for (text, written) in [
+            ("nginx", "nginx:latest"),
+            ("nginx:1", "nginx:1"),
+            ("host:5000/app", "host:5000/app:latest"),
+            (&by_digest, &by_digest),
+        ] {
+            assert_eq!(text.parse::<ImageName>().unwrap().written, written);
         }
     }
 }

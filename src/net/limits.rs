@@ -31,13 +31,9 @@ impl Limits {
         for_headers: Option<Duration>,
         for_body: Option<Duration>,
     ) -> Self {
-        let wait = |containerd_waits: Option<Duration>| {
-            let fatal = timeout.or(containerd_waits.filter(|&waits| waits <= GIVE_UP));
-            Timeout {
-                limit: fatal.unwrap_or(GIVE_UP),
-                is_failure: fatal.is_some(),
-                containerd_waits,
-            }
+        let wait = |runtime_waits: Option<Duration>| {
+            let fatal = timeout.or(runtime_waits.filter(|&waits| waits <= GIVE_UP));
+            Timeout { limit: fatal.unwrap_or(GIVE_UP), is_failure: fatal.is_some(), runtime_waits }
         };
         Self {
             timeout,

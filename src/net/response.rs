@@ -209,7 +209,7 @@ impl Response {
         let wait = Timeout {
             limit: window,
             is_failure: self.connector.limits.timeout.is_some(),
-            containerd_waits: None,
+            runtime_waits: None,
         };
         Err(self.fault(NetError::Silent(Silence { timeout: wait, trickles: true })))
     }

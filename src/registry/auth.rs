@@ -210,11 +210,15 @@ impl Session<'_> {
             None => None,
         };
         let service = &authorizer.challenge.service;
-        let by_post = |login, scopes| post(request.clone(), login, service, scopes);
+        let client_id = self.rules().token_client_id;
+        let by_post =
+            |login, scopes| Some(post(request.clone(), client_id?, login, service, scopes));
         let login = authorizer.login.as_ref();
         let ask = async {
-            if let Some(login) = login {
-                let hop = self.follow(place, by_post(login, scopes)).await?;
+            if let Some(login) = login
+                && let Some(request) = by_post(login, scopes)
+            {
+                let hop = self.follow(place, request).await?;
                 let falls_back = match hop.response.status.as_u16() {
                     400 | 401 | 404 => true,
                     405 => !login.username.is_empty(),
@@ -245,11 +249,10 @@ impl Session<'_> {
         let refusal = fault.refusal().filter(|it| matches!(it.status.as_u16(), 401 | 403));
         if let Some((turn, refusal)) = turn.zip(refusal) {
             // Only a POST can carry an identity token.
-            let alone = match login.filter(|login| login.username.is_empty()) {
-                Some(token) => by_post(token, &[]),
-                None => get(request.clone(), place, authorizer, &[]),
-            };
-            let times = if login.is_some() && !from_post { 2 } else { 1 };
+            let token = login.filter(|login| login.username.is_empty());
+            let alone = token.and_then(|token| by_post(token, &[]));
+            let alone = alone.unwrap_or_else(|| get(request.clone(), place, authorizer, &[]));
+            let times = if login.and(client_id).is_some() && !from_post { 2 } else { 1 };
             turn.refused(Some(refusal.clone()), times, self.test_login(place, alone)).await;
         }
         Err(fault)
@@ -275,7 +278,8 @@ impl Session<'_> {
         let mut place = place.clone();
         // One in the host's `header` table is a login too, though the probe cannot name its user.
         if used.is_none() && response.request().headers.contains_key(header::AUTHORIZATION) {
-            place.login = Some(LoginName::token_in(LoginSource::HostsHeader));
+            place.login =
+                Some(LoginName::token_in(LoginSource::HostsHeader(self.rules().headers_file)));
         }
         let login_is_undecodable = challenge.is_some() && self.has_undecodable_login(&place);
         let cause = if login_is_undecodable {
@@ -335,10 +339,16 @@ pub(super) fn challenge_of(response: &Response) -> Option<Challenge> {
     )
 }
 
-fn post(mut request: Request, login: &Login, service: &str, scopes: &[String]) -> Request {
+fn post(
+    mut request: Request,
+    client_id: &str,
+    login: &Login,
+    service: &str,
+    scopes: &[String],
+) -> Request {
     let mut form = form_urlencoded::Serializer::new(String::new());
     form.extend_pairs([
-        ("client_id", "containerd-client"),
+        ("client_id", client_id),
         ("service", service),
         ("scope", &scopes.join(" ")),
     ]);

@@ -102,7 +102,9 @@ impl Session<'_> {
         turn.map_err(|withheld| {
             lock(&self.withheld).get_or_insert_with(|| (place.host.clone(), login.to_vec()));
             let mut place = place.clone();
-            place.login.get_or_insert(LoginName::token_in(LoginSource::HostsHeader));
+            place.login.get_or_insert(LoginName::token_in(LoginSource::HostsHeader(
+                self.rules().headers_file,
+            )));
             let forbidden = withheld
                 .refusal
                 .as_ref()

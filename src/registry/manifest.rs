@@ -15,8 +15,6 @@ use super::go_time::GoTime;
 use crate::model::{Digest, Platform, observation::Blob, or_default};
 
 const SCHEMA1: &str = "application/vnd.docker.distribution.manifest.v1+prettyjws";
-/// A layer's annotations with this prefix become labels of its snapshot.
-const SNAPSHOT_LABEL: &str = "containerd.io/snapshot/";
 /// For a label's key and value together.
 const MAX_LABEL: usize = 4096;
 const DOCKER_LAYER: &str = "application/vnd.docker.image.rootfs.diff.tar";
@@ -98,7 +96,7 @@ fn first_urls<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>,
 /// Only what fails a pull is kept. A value that is no string does so too.
 #[derive(Clone, Debug, Default)]
 pub struct Annotations {
-    long_label: Option<Box<(String, usize)>>,
+    too_long: Vec<(String, usize)>,
 }
 
 impl<'de> Deserialize<'de> for Annotations {
@@ -117,8 +115,8 @@ impl<'de> Visitor<'de> for Annotations {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((key, value)) = map.next_entry::<String, Option<String>>()? {
             let bytes = key.len() + value.map_or(0, |value| value.len());
-            if bytes > MAX_LABEL && key.starts_with(SNAPSHOT_LABEL) {
-                self.long_label = Some(Box::new((key, bytes)));
+            if bytes > MAX_LABEL {
+                self.too_long.push((key, bytes));
             }
         }
         Ok(self)
@@ -145,8 +143,8 @@ impl Descriptor {
     }
 
     /// An annotation that is too long to become a snapshot's label: its key, and its whole size.
-    pub fn long_label(&self) -> Option<&(String, usize)> {
-        self.annotations.as_ref()?.long_label.as_deref()
+    pub fn long_label(&self, prefix: &str) -> Option<&(String, usize)> {
+        self.annotations.as_ref()?.too_long.iter().rfind(|(key, _)| key.starts_with(prefix))
     }
 
     pub fn is_layer(&self) -> bool {
@@ -364,7 +362,11 @@ mod tests {
             let annotations = json!({key: "x".repeat(bytes - key.len())});
             let layer = json!({"digest": Digest::zero(), "annotations": annotations});
             let layer: Descriptor = parse(layer.to_string().as_bytes()).unwrap();
-            assert_eq!(layer.long_label().is_some(), is_too_long, "{key} {bytes}");
+            assert_eq!(
+                layer.long_label("containerd.io/snapshot/").is_some(),
+                is_too_long,
+                "{key} {bytes}"
+            );
         }
     }
 

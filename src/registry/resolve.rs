@@ -69,7 +69,8 @@ impl Session<'_> {
     pub async fn resolve(&self) -> Result<Resolved, HostFailures> {
         let (path, mut faults) = (format!("manifests/{}", self.reference.object()), Vec::new());
         for endpoint in self.resolvers() {
-            let (outcome, is_final) = match self.ask(endpoint, Method::HEAD, &path).await {
+            let method = self.rules().resolves_by.clone();
+            let (outcome, is_final) = match self.ask(endpoint, method, &path).await {
                 Ok(hop) => {
                     let outcome = self.read_descriptor(hop, &path).await;
                     let is_too_large = |fault: &RegistryFault| {

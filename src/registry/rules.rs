@@ -2,13 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::Login;
+use http::Method;
+
+use crate::model::{Login, LoginSource};
 
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a rule of its own")]
 pub struct RegistryRules {
     /// Some proxies and registries go by it, so the probe's own starts with this.
     pub user_agent: String,
+    /// How a tag is first asked for.
+    pub resolves_by: Method,
+    /// A login goes to a token service by POST with this `client_id`, and by GET only if that is
+    /// refused. Without one it always goes by GET.
+    pub token_client_id: Option<&'static str>,
+    /// Any host is asked again at once after one of these.
+    pub retried_statuses: &'static [u16],
     /// For one URL, with challenges and retries.
     pub max_requests: usize,
     /// The last host is asked again after an early close.
@@ -38,6 +47,10 @@ pub struct RegistryRules {
     pub takes_artifacts_with_layers: bool,
     /// The runtime's own logins, by host as it is written.
     pub logins: BTreeMap<String, RuntimeLogin>,
+    /// Where those come from.
+    pub logins_source: Option<LoginSource>,
+    /// The name of the file that gives a host its headers.
+    pub headers_file: &'static str,
 }
 
 #[derive(Clone, Debug)]

@@ -138,7 +138,7 @@ impl Session<'_> {
                         && is_last
                         && !same_status
                         && rules.retries_server_errors;
-                    if !(may_retry && (is_transient || matches!(code, 408 | 429))) {
+                    if !(may_retry && (is_transient || rules.retried_statuses.contains(&code))) {
                         return Err(fault);
                     }
                     transient = Some(fault);

@@ -63,7 +63,7 @@ pub fn field(
 }
 
 pub fn heading(node: &Node, out: &mut dyn Write) -> io::Result<()> {
-    heading_for(node.runtime.as_deref().unwrap_or("no containerd"), node, out)
+    heading_for(node.runtime.as_deref().unwrap_or("no runtime"), node, out)
 }
 
 pub fn heading_for(puller: &str, node: &Node, out: &mut dyn Write) -> io::Result<()> {

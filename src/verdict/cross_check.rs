@@ -57,18 +57,17 @@ fn is_beyond_the_daemon(net: &NetFault) -> bool {
 }
 
 fn settings_are_in_doubt(route: &Route, node: &NodeProfile) -> bool {
-    let is_doubt = |notice: &Notice| {
-        matches!(
-            notice,
-            Notice::HiddenDaemon
-                | Notice::OtherNetwork
-                | Notice::ProxyMalformed { .. }
-                | Notice::Unfollowed(_)
-                | Notice::Unreadable { .. }
-        )
+    let is_doubt = |notice: &Notice| match notice {
+        Notice::Runtime(notice) => notice.is_unfollowed(),
+        Notice::HiddenDaemon
+        | Notice::OtherNetwork
+        | Notice::ProxyMalformed { .. }
+        | Notice::Unfollowed(_)
+        | Notice::Unreadable { .. } => true,
+        _ => false,
     };
     node.env_source == EnvSource::ServiceFiles
-        || node.containerd.has_newer_config
+        || node.has_newer_config()
         || node.notices.iter().chain(&route.notices).any(is_doubt)
 }
 
@@ -117,7 +116,7 @@ pub fn of_attempt(attempt: &PullAttempt, node: &NodeProfile) -> Comparison {
         }
         _ => None,
     };
-    compare(&attempt.cross_check, lead, node.containerd.ranks_errors)
+    compare(&attempt.cross_check, lead, node.runtime.ranks_errors())
 }
 
 pub fn overrules(attempt: &PullAttempt, node: &NodeProfile) -> bool {

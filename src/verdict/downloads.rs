@@ -8,7 +8,6 @@ use std::time::Duration;
 use crate::model::{
     DownloadState, Quoted, Reference, Verdict,
     observation::{Activity, HeldUp, Ingest, IngestState, LeasedPull, Link, Obstacle, Traffic},
-    profile::{ContainerdProfile, Version},
 };
 
 /// With no byte for this long, a download hangs.
@@ -17,11 +16,6 @@ pub const STILL: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_secs(2);
 /// Below this it is a trickle, as for the probe's own downloads.
 const LEAST_BYTES_PER_SECOND: u64 = 1 << 10;
-
-/// How many downloads all pulls together may make. Before containerd 2.1.0 each has its own limit.
-pub fn shared_slots(containerd: &ContainerdProfile, configured: usize) -> Option<usize> {
-    (containerd.version >= Version(2, 1, 0)).then_some(configured)
-}
 
 /// What a connection got while it was watched, from its count of bytes at each reading. One that
 /// opened meanwhile counts only once it keeps receiving: it may be another pull's short request.

@@ -5,6 +5,7 @@ use std::{io::ErrorKind, sync::Arc, time::Duration};
 use crate::model::{
     Cause, Classified, Depth, Digest, Host, KubeletError, LoginName, LoginSource, Platform,
     PullPolicy, Quoted, Stage,
+    containerd::{ConfigFiles, ContainerdProfile, HostsFiles, Rules, Setup},
     observation::{
         Activity, AttemptFailure, BadChain, Blob, ChainProblem, ClientCertificate, Concurrency,
         ConnectionLog, Detail, DiskThreshold, DnsAnswer, DnsFailure, Fault, HostFailures,
@@ -13,11 +14,11 @@ use crate::model::{
         Shortage, Silence, StoreFault, Timeout, Traffic, Usage, Want,
     },
     profile::{
-        Anchor, ConfigFiles, ContainerdProfile, Distribution, Endpoint, EnvSource, FileState,
-        HostsToml, Key, NodeProfile, Outline, ProxySettings, Puller, ROOT_BUNDLES,
-        ROOT_DIRECTORIES, ResolverSettings, Route, Setup, SystemRoots, TrustStore, TrustTool,
-        Version,
+        Anchor, DaemonProfile, Distribution, Endpoint, EnvSource, FileState, Key, NodeProfile,
+        Outline, ProxySettings, Puller, ROOT_BUNDLES, ROOT_DIRECTORIES, ResolverSettings, Route,
+        SystemRoots, TrustStore, TrustTool,
     },
+    runtime::{RouteFiles, RuntimeProfile},
 };
 
 pub const UPSTREAM: &str = "registry.example.test";
@@ -34,10 +35,11 @@ pub fn login() -> LoginName {
 pub fn node() -> NodeProfile {
     NodeProfile {
         name: Quoted::of("node1"),
-        puller: Puller::Containerd,
+        puller: Puller::Runtime,
         distribution: Distribution::Stock,
         platform: Platform::native(),
-        containerd: ContainerdProfile::default(),
+        runtime: RuntimeProfile::Containerd(Box::default()),
+        trust_store: TrustStore::default(),
         env_source: EnvSource::Daemon("/proc/1/environ".into()),
         proxy: ProxySettings::default(),
         roots: Arc::default(),
@@ -62,24 +64,26 @@ pub fn stock_node() -> NodeProfile {
         registry_place: Some((layout.config.into(), plugin)),
         ..ConfigFiles::default()
     };
-    let trust = TrustStore { tool: Some(TrustTool::Debian), has_hand_added_roots: false };
+    let trust_store = TrustStore { tool: Some(TrustTool::Debian), has_hand_added_roots: false };
     let containerd = ContainerdProfile {
-        socket: layout.socket.into(),
-        pid: Some(700),
-        unit: Some(Quoted::of("containerd")),
-        reported_version: Some(Quoted::of("2.1.4")),
-        version: Version(2, 1, 4),
-        ranks_errors: true,
+        daemon: DaemonProfile {
+            socket: layout.socket.into(),
+            pid: Some(700),
+            unit: Some(Quoted::of("containerd")),
+            reported_version: Some(Quoted::of("2.1.4")),
+            config_files: vec![layout.config.into()],
+            data_dir: layout.root.into(),
+            ..DaemonProfile::default()
+        },
+        rules: Rules::of("2.1.4"),
         config_file: layout.config.into(),
         config_version: 3,
-        config_files: vec![layout.config.into()],
         registry_table: format!("[plugins.\"{plugin}\".registry]"),
         config_path: layout.hosts_dir.into(),
         uses_transfer: true,
         progress_timeout: Some(Duration::from_mins(5)),
         snapshotter: Quoted::of("overlayfs"),
-        data_dir: layout.root.into(),
-        setup: Arc::new(Setup { config, trust, ..Setup::default() }),
+        setup: Setup { config, ..Setup::default() },
         ..ContainerdProfile::default()
     };
     let root = Anchor {
@@ -91,12 +95,19 @@ pub fn stock_node() -> NodeProfile {
     let sources = vec![(ROOT_BUNDLES[0].into(), 140), (ROOT_DIRECTORIES[0].into(), 0)];
     NodeProfile {
         platform: "linux/amd64".parse().unwrap(),
-        containerd,
+        runtime: RuntimeProfile::Containerd(Box::new(containerd)),
+        trust_store,
         env_source: EnvSource::Daemon("/proc/700/environ".into()),
         roots: Arc::new(SystemRoots { anchors: vec![root; 140], sources }),
         resolver: ResolverSettings::parse("nameserver 10.0.0.53", "", "", "node1"),
         ..node()
     }
+}
+
+/// The containerd of a node from [`node`].
+pub fn containerd(node: &mut NodeProfile) -> &mut ContainerdProfile {
+    let RuntimeProfile::Containerd(containerd) = &mut node.runtime else { panic!("it has none") };
+    containerd
 }
 
 /// Any host but [`UPSTREAM`] is a mirror.
@@ -111,8 +122,10 @@ pub fn route() -> Route {
         registry: Host::new(UPSTREAM, None),
         endpoints: Ok(vec![endpoint(UPSTREAM)]),
         source: None,
-        hosts_file: format!("/etc/containerd/certs.d/{UPSTREAM}/hosts.toml").into(),
-        hosts_toml: HostsToml::Absent,
+        files: RouteFiles::Containerd(HostsFiles {
+            hosts_file: format!("/etc/containerd/certs.d/{UPSTREAM}/hosts.toml").into(),
+            ..HostsFiles::default()
+        }),
         notices: Vec::new(),
     }
 }
@@ -202,7 +215,7 @@ pub fn at_one_address(mut fault: RegistryFault, last: u8) -> RegistryFault {
 
 /// `is_failure`: containerd would have given up by then.
 pub fn silent(host: &str, is_failure: bool) -> RegistryFault {
-    let timeout = Timeout { limit: Duration::from_mins(1), is_failure, containerd_waits: None };
+    let timeout = Timeout { limit: Duration::from_mins(1), is_failure, runtime_waits: None };
     net(host, NetError::Silent(Silence { timeout, trickles: false }))
 }
 

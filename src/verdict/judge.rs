@@ -12,7 +12,9 @@ use super::{
 };
 use crate::model::{
     Depth, Digest, Quoted, Stage, Status,
-    observation::{DaemonFault, Event, Fault, Pull, RegistryWalk, RuntimePull, TrailEntry},
+    observation::{
+        DaemonFault, Event, Fault, Presence, Pull, PullError, RegistryWalk, RuntimePull, TrailEntry,
+    },
     profile::{NodeProfile, Notice},
 };
 
@@ -52,7 +54,12 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
         (None, Some(walk)) => judge_walk(pull, walk, &attempts, node, &mut warnings),
         (None, None) => Outcome::of(Fault::Interrupted),
     };
+    let is_other_runtime = matches!(pull.runtime.fault, Some(DaemonFault::Unfollowed(_)));
     if let Some(real_pull) = &pull.runtime_pull {
+        if is_other_runtime && runtime_pull::failed_otherwise(real_pull, &outcome) {
+            warnings.extend(outcome.problem().cloned());
+            outcome = Outcome::Pass;
+        }
         let (after, overturned) = runtime_pull::after(real_pull, outcome);
         outcome = after;
         warnings.extend(overturned);
@@ -62,9 +69,8 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
     if let (Ok(_), Outcome::Incomplete(gap)) =
         (&pull.reference, start::runtime(&pull.runtime, node))
     {
-        let is_other_runtime =
-            matches!(gap.fault, Fault::Daemon(DaemonFault::NotContainerd { .. }));
         match outcome.problem() {
+            _ if is_other_runtime && is_settled_by_cri(pull, node) => warnings.push(*gap),
             None => outcome = Outcome::Incomplete(gap),
             // That runtime has its own mirrors, CAs and proxy, so it may not meet this fault.
             Some(met) if is_other_runtime && !matches!(met.fault, Fault::Interrupted) => {
@@ -76,7 +82,7 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
         }
     }
     if let (Ok(_), Some(runtime)) = (&pull.reference, pull.runtime.passed_over.clone()) {
-        warnings.insert(0, Fault::Daemon(DaemonFault::NotContainerd { runtime }).into());
+        warnings.insert(0, Fault::Daemon(DaemonFault::Unfollowed(runtime)).into());
     }
     let mut warnings = distinct(warnings);
     warnings.retain(|it| !outcome.problem().is_some_and(|lead| is_same(&lead.fault, &it.fault)));
@@ -89,6 +95,18 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
     // Last, because each stage that passed did pass.
     let outcome = kubelet_error::withhold_pass(outcome, pull);
     Judgement { outcome, warnings, stages, trail, attempts, leading }
+}
+
+/// Whether the runtime's own answers decide the pull, so that its settings do not matter.
+fn is_settled_by_cri(pull: &Pull, node: &NodeProfile) -> bool {
+    match &pull.runtime_pull {
+        Some(RuntimePull::Ended { outcome, .. }) => !matches!(outcome, Err(PullError::NoAnswer(_))),
+        Some(RuntimePull::NoCri | RuntimePull::Interrupted) => false,
+        None => {
+            matches!(pull.presence, Presence::Present | Presence::Withheld | Presence::Absent)
+                && start::before_registry(pull, node).is_some()
+        }
+    }
 }
 
 fn judge_walk(
@@ -176,7 +194,7 @@ fn left_out(
             Some(SkipReason::BeyondDepth)
         }
         Stage::Runtime | Stage::Unpack | Stage::Unmount if lacks_daemon => {
-            Some(SkipReason::NoContainerd)
+            Some(SkipReason::NoRuntime)
         }
         _ if stage >= Stage::Config && needs_no_pull => Some(SkipReason::AlreadyPresent),
         _ if stage >= Stage::Layers && node_has_image => Some(SkipReason::NodeHasImage),
@@ -194,12 +212,14 @@ mod tests {
             Cause, PullPolicy,
             Verdict::{Fail, Incomplete, Pass},
             observation::{
-                DaemonFault, OtherRuntime, Presence, PullAttempt, RuntimeCheck, RuntimeKind,
-                RuntimeState, Witness,
+                DaemonFault, OtherRuntime, Presence, PullAttempt, RuntimeCheck, RuntimeState,
+                Witness,
             },
+            runtime::RuntimeKind,
         },
         verdict::fixtures::{
-            UPSTREAM, bad_login, down, node, not_found, passed, pull, said, unresolved,
+            UPSTREAM, bad_login, down, kubelet_error, node, not_found, passed, pull, said,
+            unresolved,
         },
     };
 
@@ -247,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn another_runtimes_verdict_is_never_given() {
+    fn only_another_runtimes_own_answer_gives_a_verdict() {
         use Cause::{Refused, RuntimeAbsent};
         let runtime = OtherRuntime {
             kind: RuntimeKind::CriO,
@@ -255,14 +275,33 @@ mod tests {
             state: RuntimeState::Missing,
             witness: Witness::Kubelet,
         };
-        let fault = Some(DaemonFault::NotContainerd { runtime: runtime.clone() });
+        let fault = Some(DaemonFault::Unfollowed(runtime.clone()));
         let other = Arc::new(RuntimeCheck { fault, ..RuntimeCheck::default() });
         let by_hand =
             Arc::new(RuntimeCheck { passed_over: Some(runtime), ..RuntimeCheck::default() });
         let cut_off = || pull([unresolved([down(UPSTREAM)])]);
         let never =
             Pull { pull_policy: PullPolicy::Never, presence: Presence::Unknown, ..pull([]) };
+        let asked =
+            |presence, pull_policy| Pull { presence, pull_policy, registry: None, ..pull([]) };
+        let pulled = |outcome| Pull {
+            runtime_pull: Some(RuntimePull::Ended { outcome, took: Duration::ZERO }),
+            ..cut_off()
+        };
+        let error =
+            |cause| PullError::Failed { said: said(), classified: kubelet_error(cause).classified };
         for (runtime, pull, verdict, warnings) in [
+            (&other, asked(Presence::Present, PullPolicy::IfNotPresent), Pass, vec![RuntimeAbsent]),
+            (&other, asked(Presence::Absent, PullPolicy::Never), Fail, vec![RuntimeAbsent]),
+            (&other, Pull { presence: Presence::Present, ..pull([passed()]) }, Incomplete, vec![]),
+            (&other, pulled(Ok(())), Pass, vec![Refused, RuntimeAbsent]),
+            (&other, pulled(Err(error(Refused))), Fail, vec![RuntimeAbsent]),
+            (
+                &other,
+                pulled(Err(error(Cause::ManifestNotFound))),
+                Fail,
+                vec![Refused, RuntimeAbsent],
+            ),
             (&other, pull([passed()]), Incomplete, vec![]),
             (&other, cut_off(), Incomplete, vec![Refused]),
             (&other, never, Incomplete, vec![]),
@@ -287,7 +326,7 @@ mod tests {
         };
         for (pull, reason) in [
             (Pull { depth: Depth::Manifest, ..pull([passed()]) }, SkipReason::BeyondDepth),
-            (without_daemon(pull([passed()])), SkipReason::NoContainerd),
+            (without_daemon(pull([passed()])), SkipReason::NoRuntime),
             (present, SkipReason::AlreadyPresent),
             (pull([unresolved([down(UPSTREAM)])]), SkipReason::NotReached),
         ] {

@@ -84,7 +84,10 @@ mod tests {
         of_kubelet: &str,
     ) -> Vec<String> {
         let logins = LoginSearch {
-            of_runtime: list(LoginSource::ContainerdConfig("/c".into()), of_runtime),
+            of_runtime: list(
+                LoginSource::RuntimeConfig("/c".into(), "registry.configs"),
+                of_runtime,
+            ),
             searched: list(LoginSource::File("/k".into()), of_kubelet).into_iter().collect(),
             ..LoginSearch::default()
         };

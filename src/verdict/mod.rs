@@ -5,9 +5,9 @@
 
 mod attempt;
 pub mod audit;
+pub mod containerd;
 pub mod cross_check;
 pub mod downloads;
-pub mod earlier_pulls;
 pub mod file;
 #[cfg(test)]
 pub mod fixtures;
@@ -27,7 +27,6 @@ pub mod runtime_pull;
 mod stages;
 pub mod start;
 pub mod timing;
-pub mod unpacking;
 pub mod unseen;
 mod unseen_settings;
 pub mod waiting_pods;

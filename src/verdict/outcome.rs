@@ -123,14 +123,10 @@ fn proves_failure(fault: &Fault) -> bool {
         Fault::Daemon(fault) => match fault {
             DaemonFault::NotFound { .. }
             | DaemonFault::Denied { .. }
-            | DaemonFault::NotContainerd { .. }
+            | DaemonFault::Unfollowed(_)
             | DaemonFault::Interrupted => false,
-            DaemonFault::Unreachable(_)
-            | DaemonFault::CriDisabled { .. }
-            | DaemonFault::CriFailed { .. }
-            | DaemonFault::SnapshotterFailed(_)
-            | DaemonFault::NoUnpackConfig => true,
-            DaemonFault::Candidate(fault) => fault.stops_every_pull(),
+            DaemonFault::Unreachable(_) => true,
+            DaemonFault::Runtime(fault) => fault.stops_every_pull(),
         },
         // A daemon that is back, or only slow, has not failed the next pull.
         Fault::DaemonLost(lost) => lost.cause() == Cause::RuntimeUnreachable,
@@ -171,6 +167,7 @@ mod tests {
         model::{
             Stage,
             Verdict::{Fail, Incomplete},
+            containerd::ContainerdFault,
             observation::{CallFailure, DaemonLost, Detail, ProbeLimit, RegistryFault, StoreFault},
             profile::{BadFile, FileKind, FileProblem},
         },
@@ -191,7 +188,7 @@ mod tests {
         let slow = || CallFailure::Unfinished(Duration::from_mins(1));
         for (fault, verdict) in [
             (Fault::Daemon(DaemonFault::Denied { uid: 1 }), Incomplete),
-            (Fault::Daemon(DaemonFault::NoUnpackConfig), Fail),
+            (Fault::Daemon(DaemonFault::from(ContainerdFault::NoUnpackConfig)), Fail),
             (lost(CallFailure::Gone(said()), Stage::Layers, false), Fail),
             (lost(CallFailure::Gone(said()), Stage::Layers, true), Incomplete),
             (lost(slow(), Stage::Unpack, false), Incomplete),

@@ -15,6 +15,15 @@ pub fn is_safe_after(walked: &Outcome) -> bool {
     )
 }
 
+/// Whether the walk failed, and the real pull's error does not name the same cause.
+pub fn failed_otherwise(pull: &RuntimePull, walked: &Outcome) -> bool {
+    let RuntimePull::Ended { outcome: Err(PullError::Failed { classified, .. }), .. } = pull else {
+        return false;
+    };
+    matches!(walked, Outcome::Fail(_))
+        && classified.as_ref().and_then(|found| found.cause) != walked.cause()
+}
+
 /// The outcome after the real pull, and the walk's own problem as a warning if it no longer leads.
 pub fn after(pull: &RuntimePull, walked: Outcome) -> (Outcome, Option<Problem>) {
     let problem = walked.problem().cloned();

@@ -11,7 +11,7 @@ use crate::model::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SkipReason {
     BeyondDepth,
-    NoContainerd,
+    NoRuntime,
     /// The node has the image, and the pull policy asks no more.
     AlreadyPresent,
     /// The node has the image at this digest, so its pull stops at the manifest.

@@ -12,10 +12,9 @@ pub fn runtime(check: &RuntimeCheck, node: &NodeProfile) -> Outcome {
     match (&check.fault, node.puller) {
         // The caller's own pull needs no containerd.
         (None, _)
-        | (
-            Some(DaemonFault::NotFound { .. } | DaemonFault::NotContainerd { .. }),
-            Puller::Caller,
-        ) => Outcome::Pass,
+        | (Some(DaemonFault::NotFound { .. } | DaemonFault::Unfollowed(_)), Puller::Caller) => {
+            Outcome::Pass
+        }
         (Some(fault), _) => Outcome::of(Fault::Daemon(fault.clone())),
     }
 }
@@ -60,6 +59,7 @@ mod tests {
             LoginProblem, LoginSource,
             PullPolicy::{Always, IfNotPresent, Never},
             Verdict::{Fail, Incomplete, Pass},
+            containerd::ContainerdFault,
         },
         verdict::fixtures::{kubelet_error, node, pull},
     };
@@ -71,11 +71,15 @@ mod tests {
     #[test]
     fn only_the_caller_can_do_without_containerd() {
         for (fault, puller, verdict) in [
-            (None, Puller::Containerd, Pass),
-            (Some(absent()), Puller::Containerd, Incomplete),
+            (None, Puller::Runtime, Pass),
+            (Some(absent()), Puller::Runtime, Incomplete),
             (Some(absent()), Puller::Caller, Pass),
             (Some(DaemonFault::Denied { uid: 1 }), Puller::Caller, Incomplete),
-            (Some(DaemonFault::CriDisabled { disabled_in: None }), Puller::Containerd, Fail),
+            (
+                Some(DaemonFault::from(ContainerdFault::CriDisabled { disabled_in: None })),
+                Puller::Runtime,
+                Fail,
+            ),
         ] {
             let check = RuntimeCheck { fault, ..RuntimeCheck::default() };
             assert_eq!(runtime(&check, &NodeProfile { puller, ..node() }).verdict(), verdict);

@@ -5,7 +5,7 @@ use super::{AttemptVerdict, Outcome, Problem};
 use crate::model::{
     Cause, Host,
     observation::{Fault, RegistryFault},
-    profile::{IgnoredKey, NodeProfile, Notice, Route},
+    profile::{NodeProfile, Notice, Route},
 };
 
 /// The outcome, and the failure as a warning if it no longer stands.
@@ -36,9 +36,11 @@ fn unseen_setting<'a>(
     node: &'a NodeProfile,
 ) -> Option<&'a Notice> {
     // A config file that cannot be read does not matter if the daemon has reported its config.
-    let of_node = node.notices.iter().filter(|notice| {
-        !(node.containerd.config_is_reported && matches!(notice, Notice::Unreadable { .. }))
-    });
+    let is_reported = node.daemon().is_some_and(|daemon| daemon.config_is_reported);
+    let of_node = node
+        .notices
+        .iter()
+        .filter(|notice| !(is_reported && matches!(notice, Notice::Unreadable { .. })));
     of_node.chain(&route.notices).find(|notice| match notice {
         // Not even the node's files are in sight.
         Notice::HiddenDaemon if !node.has_host_root => true,
@@ -61,7 +63,7 @@ pub fn would_change<'a>(
     notice: &Notice,
     mut faults: impl Iterator<Item = &'a RegistryFault>,
 ) -> bool {
-    !matches!(notice, Notice::IgnoredSetting { why: IgnoredKey::DialTimeout, .. })
+    !matches!(notice, Notice::Runtime(notice) if notice.is_about_connect_timeout())
         || faults.any(|fault| fault.cause == Cause::ConnectTimeout)
 }
 
@@ -72,12 +74,13 @@ mod tests {
         model::{
             Quoted,
             Verdict::{Fail, Incomplete, Pass},
+            containerd::{ContainerdNotice, IgnoredKey},
             observation::StoreFault,
         },
         verdict::{
             fixtures::{
-                UPSTREAM, down, failed_later, failures, node, passed, route, said, store,
-                unresolved,
+                UPSTREAM, containerd, down, failed_later, failures, node, passed, route, said,
+                store, unresolved,
             },
             judge_attempt,
         },
@@ -89,7 +92,12 @@ mod tests {
         let unreadable = || Notice::Unreadable { path: "/f".into(), problem: said() };
         let cut_off = || unresolved([down(UPSTREAM)]);
         for (notice, attempt, is_confirmed, verdict) in [
-            (Notice::NotImported { file: "/f".into() }, passed(), false, Pass),
+            (
+                Notice::from(ContainerdNotice::NotImported { file: "/f".into() }),
+                passed(),
+                false,
+                Pass,
+            ),
             (OtherNetwork, passed(), false, Incomplete),
             (OtherNetwork, passed(), true, Pass),
             (unreadable(), cut_off(), false, Incomplete),
@@ -131,7 +139,11 @@ mod tests {
             (IgnoredKey::DialTimeout, vec![timed_out], true),
             (IgnoredKey::Unknown, vec![], true),
         ] {
-            let notice = Notice::IgnoredSetting { file: "/f".into(), key: said(), why };
+            let notice = Notice::from(ContainerdNotice::IgnoredSetting {
+                file: "/f".into(),
+                key: said(),
+                why,
+            });
             assert_eq!(would_change(&notice, faults.iter()), expected, "{why:?} {faults:?}");
         }
     }
@@ -140,7 +152,7 @@ mod tests {
     fn a_reported_config_makes_up_for_an_unreadable_file() {
         let mut node = node();
         node.notices.push(Notice::Unreadable { path: "/f".into(), problem: said() });
-        node.containerd.config_is_reported = true;
+        containerd(&mut node).daemon.config_is_reported = true;
         assert_eq!(unseen_setting(false, &route(), &node), None);
     }
 }

@@ -61,6 +61,7 @@ mod tests {
     use crate::{
         model::{
             LoginSource,
+            containerd::ContainerdNotice,
             observation::{DnsAnswer, RegistryFault},
             profile::Notice,
         },
@@ -72,12 +73,14 @@ mod tests {
 
     #[test]
     fn faults_are_told_apart_by_what_they_are_about() {
-        let file = |path: &str| Fault::Notice(Notice::NotImported { file: path.into() });
+        let file = |path: &str| {
+            Fault::Notice(Notice::from(ContainerdNotice::NotImported { file: path.into() }))
+        };
         let detour = |fault: RegistryFault| Fault::Detour(fault.net().unwrap().clone());
         let bad_server = |host| detour(dns(host, DnsAnswer::NoRecursion));
         let replica = |last| detour(at_one_address(untrusted(UPSTREAM), last));
         let mut other_login = bad_login(UPSTREAM);
-        other_login.place.login.as_mut().unwrap().source = LoginSource::HostsHeader;
+        other_login.place.login.as_mut().unwrap().source = LoginSource::HostsHeader("hosts.toml");
         for (one, other, expected) in [
             (file("/a"), file("/a"), true),
             (file("/a"), file("/b"), false),

@@ -10,7 +10,8 @@ use super::{
 
 const WORDING: [&str; 4] = ["diagnose", "explain", "fleet", "render"];
 /// Only this command prints what the module says, so its flags may stand alone.
-const OF_ONE_COMMAND: [(&str, &str); 4] = [
+const OF_ONE_COMMAND: [(&str, &str); 5] = [
+    ("diagnose::containerd::settings", "settings"),
     ("diagnose::repeats", "check"),
     ("diagnose::report::settings", "settings"),
     ("diagnose::report::trail", "url"),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 pub struct Crate {
     /// By module.
@@ -120,17 +120,28 @@ impl File {
     }
 }
 
+/// The code and its literals, without the comments and the tests at its end.
+pub fn without_comments(text: &str) -> String {
+    let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+    let keep_literal = |found: &Captures| {
+        if found[0].starts_with('/') { String::new() } else { found[0].to_owned() }
+    };
+    SKIPPED.replace_all(code, keep_literal).into_owned()
+}
+
+/// A comment or a literal.
+static SKIPPED: LazyLock<Regex> = LazyLock::new(|| {
+    let kinds = [
+        r"//[^\n]*",
+        r"/\*.*?\*/",
+        r###"\b[bc]?r(##".*?"##|#".*?"#|".*?")"###,
+        r#""(\\.|[^"\\])*""#,
+        r"'(\\.[^']*|[^'\\])'",
+    ];
+    regex(&format!("(?s){}", kinds.join("|")))
+});
+
 fn without_comments_and_literals(text: &str) -> String {
-    static SKIPPED: LazyLock<Regex> = LazyLock::new(|| {
-        let kinds = [
-            r"//[^\n]*",
-            r"/\*.*?\*/",
-            r###"\b[bc]?r(##".*?"##|#".*?"#|".*?")"###,
-            r#""(\\.|[^"\\])*""#,
-            r"'(\\.[^']*|[^'\\])'",
-        ];
-        regex(&format!("(?s){}", kinds.join("|")))
-    });
     SKIPPED.replace_all(text, " ").into_owned()
 }
 

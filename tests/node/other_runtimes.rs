@@ -1,12 +1,17 @@
 //! Nodes whose kubelet does not use containerd. A small gRPC server stands in for CRI-O and
-//! cri-dockerd: it answers CRI's `Version`, and nothing else.
+//! cri-dockerd: it answers CRI's `Version`, and may pass other CRI calls on to a real containerd.
 
 use std::{convert::Infallible, fs, os::unix::net::UnixListener, thread};
 
 use k8s_cri::v1::{VersionRequest, VersionResponse};
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::{Status, body::Body, server::Grpc, transport::Server};
-use tower::service_fn;
+use tonic::{
+    Status,
+    body::Body,
+    server::Grpc,
+    transport::{Endpoint, Server},
+};
+use tower::{ServiceExt, service_fn};
 
 use crate::{
     APP, MIRROR, REGISTRY, TAG, app_under_private_ca, host_table,
@@ -27,6 +32,11 @@ fn bind(socket: &str) -> UnixListener {
 }
 
 fn serve(socket: &str, name: &'static str) {
+    serve_with_images(socket, name, None);
+}
+
+/// The image service is that of the containerd at `images`, if there is one.
+fn serve_with_images(socket: &str, name: &'static str, images: Option<String>) {
     let listener = bind(socket);
     listener.set_nonblocking(true).unwrap();
     let version = service_fn(move |_: tonic::Request<VersionRequest>| async move {
@@ -34,12 +44,19 @@ fn serve(socket: &str, name: &'static str) {
         let reply = VersionResponse { runtime_name, runtime_version, ..Default::default() };
         Ok::<_, Status>(tonic::Response::new(reply))
     });
-    let service = service_fn(move |request: http::Request<Body>| async move {
-        Ok::<_, Infallible>(if request.uri().path() == "/runtime.v1.RuntimeService/Version" {
-            Grpc::new(tonic_prost::ProstCodec::default()).unary(version, request).await
-        } else {
-            Status::unimplemented("unknown service").into_http()
-        })
+    let service = service_fn(move |request: http::Request<Body>| {
+        let path = request.uri().path();
+        let images = images.clone().filter(|_| path.starts_with("/runtime.v1.ImageService/"));
+        async move {
+            Ok::<_, Infallible>(if let Some(socket) = images {
+                let endpoint = Endpoint::from_shared(format!("unix://{socket}")).unwrap();
+                endpoint.connect().await.unwrap().oneshot(request).await.unwrap()
+            } else if request.uri().path() == "/runtime.v1.RuntimeService/Version" {
+                Grpc::new(tonic_prost::ProstCodec::default()).unary(version, request).await
+            } else {
+                Status::unimplemented("unknown service").into_http()
+            })
+        }
     });
     thread::spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -106,6 +123,54 @@ fn nothing_of_the_containerd_beside_it_counts() {
         assert!(!run.stdout.contains(MIRROR) && run.result()["present"].is_null(), "{run}");
         node.probe(&["Not A Name"]).assert(1, &["reference"]);
         node.probe(&["settings"]).assert(3, &["CRI-O"]);
+    });
+}
+
+/// Kubelet uses a CRI-O whose images are really containerd's.
+fn crio_with_images(node: &mut Node) {
+    node.containerd.start();
+    serve_with_images(CRIO, "cri-o", Some(node.containerd.layout.socket.clone()));
+    node.kubelet(0, &[ON_CRIO]);
+}
+
+#[test]
+fn any_runtime_says_whether_the_node_has_an_image() {
+    sealed(|node| {
+        node.registry(REGISTRY).push(TAG);
+        crio_with_images(node);
+        let absent = names(node, "CRI-O", &["--pull-policy", "if-not-present"]);
+        assert_eq!(absent.result()["present"], false, "{absent}");
+        node.pull(APP).unwrap();
+        node.probe(&["--pull-policy", "if-not-present", APP]).assert(0, &["CRI-O"]);
+        assert_eq!(names(node, "CRI-O", &[]).result()["present"], true);
+    });
+}
+
+#[test]
+fn any_runtimes_real_pull_has_the_last_word() {
+    sealed(|node| {
+        // Only the runtime knows the mirror, so the probe's own walk ends at DNS.
+        node.registry(MIRROR).push(TAG);
+        node.hosts_toml(
+            REGISTRY,
+            format!("server = \"https://{MIRROR}\"\n{}", host_table(MIRROR, "")),
+        );
+        crio_with_images(node);
+        let missing = format!("{REGISTRY}/team/app:missing");
+        let failed = node.run(&["-o", "json", "--runtime-pull", &missing]);
+        assert_eq!(
+            failed.assert(1, &[]).result()["failure"]["cause"],
+            "manifest.not_found",
+            "{failed}"
+        );
+        let worked = node.run(&["-o", "json", "--runtime-pull", APP]);
+        assert_eq!(worked.assert(0, &["dns.nxdomain"]).result()["present"], true, "{worked}");
+        for run in [failed, worked] {
+            assert!(
+                !run.stdout.replace("follows containerd only", "").contains("containerd"),
+                "{run}"
+            );
+        }
     });
 }
 

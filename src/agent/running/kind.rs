@@ -30,7 +30,7 @@ pub struct NodeKind {
 impl NodeKind {
     /// None if containerd does not answer.
     pub fn new(node: &NodeProfile, survey: &SettingsSurvey) -> Option<Self> {
-        let version = node.containerd.reported_version.as_ref()?;
+        let version = node.daemon()?.reported_version.as_ref()?;
         let proxies = [&node.proxy.https, &node.proxy.http];
         let proxies = proxies.map(|proxy| proxy.as_ref().map(ToString::to_string));
         let mut logins: Vec<_> = survey.runtime_logins.iter().map(ToString::to_string).collect();

@@ -23,7 +23,7 @@ pub fn read(args: &NodeArgs) -> Result<NodeOptions, NodeError> {
         socket: args.socket.as_ref().map(|socket| socket.trim_start_matches("unix://").into()),
         host_root: args.host_root.clone(),
         puller: match args.view {
-            ViewArg::Daemon => Puller::Containerd,
+            ViewArg::Daemon => Puller::Runtime,
             ViewArg::Caller => Puller::Caller,
         },
         hosts_dir: args.hosts_dir.join(":"),

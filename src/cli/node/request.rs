@@ -75,7 +75,7 @@ pub async fn run(args: &CheckArgs) -> Outcome {
             link_entries(&root.join(name), &Path::new(WORK_DIRECTORY).join(name));
         }
     }
-    let sandbox_image = prober.profile().containerd.sandbox_image();
+    let sandbox_image = prober.profile().sandbox_image();
     let job = |asked| job_of(asked, &request.secrets, sandbox_image);
     let jobs: Vec<_> = request.jobs.iter().map(job).collect();
     let samples = stream::iter(&jobs).enumerate().map(async |(at, job)| {

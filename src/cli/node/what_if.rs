@@ -8,27 +8,27 @@ use std::{
 
 use crate::{
     cli::{
-        args::{NetworkWhatIfArgs, NodeArgs, ProxyVariable, ViewArg},
+        args::{CONFIG_FLAG, HOSTS_FILE, NetworkWhatIfArgs, NodeArgs, ProxyVariable, ViewArg},
         error::{WhatIfError, WhatIfFileError as FileError},
     },
     input,
     model::{
-        Quoted, Secret,
+        Secret,
         profile::{CaFile, CandidateConfig, Env, Proxy, ProxySettings, WhatIf},
     },
     net::tls::pem::{parse_anchor, parse_anchors},
     node::{
-        containerd::check_toml,
         host::{own_env, read_bounded},
+        puller::check_config,
     },
 };
 
 pub fn read(args: &NodeArgs) -> Result<WhatIf, WhatIfError> {
     let (flags, is_caller) = (&args.what_if, args.view == ViewArg::Caller);
-    if is_caller && flags.containerd_config.is_some() {
+    if is_caller && flags.runtime_config.is_some() {
         return Err(WhatIfError::ConfigForCaller);
     }
-    let config = flags.containerd_config.as_ref();
+    let config = flags.runtime_config.as_ref();
     // A client is always told its directories, so for it they are the real settings.
     let lists = args.hosts_dir.iter().filter(|_| !is_caller);
     let directories = lists.flat_map(|list| list.split(':'));
@@ -36,8 +36,8 @@ pub fn read(args: &NodeArgs) -> Result<WhatIf, WhatIfError> {
         .map(|directory| named("--hosts-dir", directory.as_ref(), hosts_dir))
         .collect::<Result<_, _>>()?;
     let mut tried = WhatIf {
-        config_path: (!directories.is_empty()).then(|| directories.join(":")),
-        config: config.map(|path| named("--containerd-config", path, candidate)).transpose()?,
+        hosts_dirs: (!directories.is_empty()).then(|| directories.join(":")),
+        config: config.map(|path| named(CONFIG_FLAG, path, candidate)).transpose()?,
         ..read_network(&flags.network)?
     };
     let shell = own_env();
@@ -99,7 +99,7 @@ fn ca_file(path: &Path) -> Result<CaFile, FileError> {
 fn hosts_dir(path: &Path) -> Result<String, FileError> {
     if !path.metadata()?.is_dir() {
         Err(io::Error::from(io::ErrorKind::NotADirectory).into())
-    } else if path.join("hosts.toml").exists() {
+    } else if path.join(HOSTS_FILE).exists() {
         Err(FileError::OneRegistrysDirectory)
     } else {
         Ok(path.components().collect::<PathBuf>().to_string_lossy().into_owned())
@@ -113,7 +113,7 @@ fn candidate(path: &Path) -> Result<CandidateConfig, FileError> {
         return Err(FileError::NotUtf8);
     }
     let text = String::from_utf8_lossy(&bytes);
-    check_toml(&text).map_err(|problem| FileError::NotToml(Quoted::of(problem)))?;
+    check_config(&text).map_err(FileError::NotToml)?;
     Ok(CandidateConfig { path: path.into(), text: text.into() })
 }
 

@@ -2,7 +2,11 @@
 
 use crate::{
     diagnose::words::{self, wanted},
-    model::observation::{ImageLayer, StoreFault},
+    model::{
+        containerd::ContainerdProfile,
+        observation::{Event, ImageLayer, StoreFault},
+        text,
+    },
 };
 
 /// `layer 2 of 3`, or the probe's own.
@@ -10,7 +14,7 @@ pub fn layer_name(layer: Option<&ImageLayer>) -> String {
     layer.map_or("a synthetic base layer".into(), |layer| wanted(&layer.want))
 }
 
-pub fn store(fault: &StoreFault, layer: Option<&ImageLayer>) -> String {
+fn store(fault: &StoreFault, layer: Option<&ImageLayer>) -> String {
     let what = layer_name(layer);
     match fault {
         StoreFault::Busy(busy) => match busy.holders.first() {
@@ -30,11 +34,24 @@ pub fn store(fault: &StoreFault, layer: Option<&ImageLayer>) -> String {
         StoreFault::WrongDiffId { .. } => format!("{what} has the wrong diff ID"),
         StoreFault::Damaged { .. } => "the node's own copy is damaged".into(),
         StoreFault::WriteRefused(_)
-        | StoreFault::SnapshotterRefused(_)
+        | StoreFault::UnpackRefused(_)
         | StoreFault::Corrupt(_)
         | StoreFault::BadEntry(_)
         | StoreFault::PlainLayersOnly(_)
         | StoreFault::UnpacksNothing(_)
         | StoreFault::WrongDigest(_) => format!("containerd refuses {what}"),
+    }
+}
+
+/// A hop of the trail in the store. Empty for any other.
+pub fn step(event: &Event, containerd: &ContainerdProfile) -> String {
+    match event {
+        Event::Unpacked(layers) => {
+            let what = layers.map_or(layer_name(None), |count| text::count(count, "layer"));
+            format!("{what} on {}", containerd.snapshotter)
+        }
+        Event::Unmounted => format!("released in {}", containerd.tmpmounts().display()),
+        Event::StoreFailed(fault, layer) => store(fault, layer.as_ref()),
+        _ => String::new(),
     }
 }

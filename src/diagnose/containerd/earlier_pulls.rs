@@ -4,13 +4,16 @@ use crate::{
     diagnose::{remedy::Remedy, words::wanted},
     model::{
         Cause, Finding,
+        containerd::ContainerdNode,
         observation::{HeldUp, Ingest, IngestState, Obstacle},
-        profile::NodeProfile,
         text,
     },
 };
 
-pub fn held_up(HeldUp { obstacle, ingest, is_sure }: &HeldUp, node: &NodeProfile) -> Finding {
+pub fn held_up(
+    HeldUp { obstacle, ingest, is_sure }: &HeldUp,
+    node: &ContainerdNode<'_>,
+) -> Finding {
     let (age, idle) = (text::duration(ingest.age), text::duration(ingest.idle));
     let finding = match obstacle {
         Obstacle::Part(part) => {
@@ -90,7 +93,7 @@ pub fn nothing_downloaded() -> Finding {
     )
 }
 
-fn ends_by_itself(ingest: &Ingest, node: &NodeProfile) -> String {
+fn ends_by_itself(ingest: &Ingest, node: &ContainerdNode<'_>) -> String {
     match node.containerd.progress_timeout {
         None => "no: this containerd has no progress timeout in force".into(),
         Some(_) if node.containerd.uses_transfer && ingest.offset == 0 => {

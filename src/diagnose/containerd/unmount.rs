@@ -7,8 +7,8 @@ use crate::{
     },
     model::{
         Cause, Finding, Quoted,
+        containerd::ContainerdNode,
         observation::{BusyMount, HeldFiles, Hold, Holder},
-        profile::NodeProfile,
         text,
     },
 };
@@ -17,7 +17,7 @@ const TEST_ON_NODE: &str = "To test with a real mount, run pullprobe as root on 
                             or set detachMounts=true in the Helm chart.";
 
 /// `what` is the layer that was unpacked.
-pub fn busy(busy: &BusyMount, what: &str, leaked: &[Quoted], node: &NodeProfile) -> Finding {
+pub fn busy(busy: &BusyMount, what: &str, leaked: &[Quoted], node: &ContainerdNode<'_>) -> Finding {
     let culprit = culprit(&busy.holders, &busy.watchers);
     let summary = format!(
         "containerd unpacked {what}, and cannot unmount its temporary mount (\"device or resource \
@@ -59,7 +59,7 @@ fn culprit(holders: &[Holder], watchers: &[Holder]) -> String {
     }
 }
 
-pub fn held(held: &HeldFiles, leaked: &[Quoted], node: &NodeProfile) -> Finding {
+pub fn held(held: &HeldFiles, leaked: &[Quoted], node: &ContainerdNode<'_>) -> Finding {
     let HeldFiles { directory, holders, watchers, may_miss_mounts } = held;
     let effect = if *may_miss_mounts { "may be unable to" } else { "cannot" };
     let summary = format!(
@@ -80,8 +80,8 @@ pub fn held(held: &HeldFiles, leaked: &[Quoted], node: &NodeProfile) -> Finding 
     if *may_miss_mounts { finding.fix(TEST_ON_NODE) } else { finding }
 }
 
-pub fn not_mounted(scanners: &[Holder], leaked: &[Quoted], node: &NodeProfile) -> Finding {
-    let root = node.containerd.data_dir.display();
+pub fn not_mounted(scanners: &[Holder], leaked: &[Quoted], node: &ContainerdNode<'_>) -> Finding {
+    let root = node.containerd.daemon.data_dir.display();
     let risk = match scanners.first() {
         Some(scanner) => format!("{} watches {root}", words::holder(scanner)),
         None if leaked.is_empty() => format!("A scanner may be watching {root}"),
@@ -98,9 +98,9 @@ pub fn not_mounted(scanners: &[Holder], leaked: &[Quoted], node: &NodeProfile) -
     exclude_root(finding, scanners.iter(), node)
 }
 
-pub fn scanners(scanners: &[Holder], node: &NodeProfile) -> Finding {
+pub fn scanners(scanners: &[Holder], node: &ContainerdNode<'_>) -> Finding {
     let (first, root) =
-        (text::list(scanners.iter().take(3).map(words::holder)), &node.containerd.data_dir);
+        (text::list(scanners.iter().take(3).map(words::holder)), &node.containerd.daemon.data_dir);
     let summary = format!(
         "Files written under {} are watched by {first}, as by an on-access scanner. One that \
          falls behind holds a layer's temporary mount, and the pull fails with \"device or \
@@ -115,11 +115,12 @@ pub fn scanners(scanners: &[Holder], node: &NodeProfile) -> Finding {
 fn exclude_root<'a>(
     finding: Finding,
     mut scanners: impl Iterator<Item = &'a Holder>,
-    node: &NodeProfile,
+    node: &ContainerdNode<'_>,
 ) -> Finding {
     let lead = "Exclude all of containerd's root from on-access scanning. Excluding tmpmounts \
                 alone is not enough, since the same files lie in the snapshotter's directory:";
-    let finding = finding.command(lead, Command::ExcludeFromScanning(&node.containerd.data_dir));
+    let finding =
+        finding.command(lead, Command::ExcludeFromScanning(&node.containerd.daemon.data_dir));
     match scanners.find_map(|scanner| own_setting(scanner.name.as_str())) {
         Some(setting) => finding.fix(setting),
         None => finding,
@@ -149,7 +150,7 @@ fn holding(holder: &Holder) -> String {
     format!("{} {how} {}", words::holder(holder), holder.path).trim_end().into()
 }
 
-pub fn leaked(mounts: &[Quoted], node: &NodeProfile) -> Finding {
+pub fn leaked(mounts: &[Quoted], node: &ContainerdNode<'_>) -> Finding {
     let (count, directory) = (text::count(mounts.len(), "mount"), node.containerd.tmpmounts());
     let summary = format!(
         "Earlier pulls left {count} under {}, so an unmount has failed here before.",

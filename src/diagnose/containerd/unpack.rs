@@ -1,16 +1,15 @@
 //! Layers that containerd does not store or unpack.
 
-use super::{brief_store::layer_name, unmount};
+use super::{brief_store::layer_name, remedy::Change, unmount};
 use crate::{
     diagnose::{
-        remedy::{Command, Remedy},
         runtime::disk,
         words::{capitalised, wanted},
     },
     model::{
         Cause, Digest, Finding, Quoted,
+        containerd::ContainerdNode,
         observation::{ImageLayer, LostSnapshots, SnapshotRefusal, StoreFault},
-        profile::NodeProfile,
         text,
     },
 };
@@ -27,14 +26,14 @@ pub fn fault(
     fault: &StoreFault,
     layer: Option<&ImageLayer>,
     leaked: &[Quoted],
-    node: &NodeProfile,
+    node: &ContainerdNode<'_>,
 ) -> Finding {
-    let (cause, what, containerd) = (fault.cause(), layer_name(layer), &node.containerd);
+    let (cause, what, containerd) = (fault.cause(), layer_name(layer), node.containerd);
     let refused = |summary: String, said: &Quoted| {
         Finding::new(cause, summary)
             .with("containerd_said", said)
             .with("media_type", layer.map(|layer| &layer.media_type))
-            .with("directory", &containerd.data_dir)
+            .with("directory", &containerd.daemon.data_dir)
     };
     let refused_by_snapshotter = |summary: String, refusal: &SnapshotRefusal| {
         let finding = refused(summary, &refusal.said).with("file_system", &refusal.file_system);
@@ -46,7 +45,7 @@ pub fn fault(
         StoreFault::Busy(busy) => return unmount::busy(busy, &what, leaked, node),
         StoreFault::Held(held) => return unmount::held(held, leaked, node),
         StoreFault::NotMounted(scanners) => return unmount::not_mounted(scanners, leaked, node),
-        StoreFault::Pressure(_, shortage) => return disk::pressure(cause, shortage),
+        StoreFault::Pressure(_, shortage) => return disk::pressure(cause, shortage, node),
         StoreFault::Damaged { digest, said } => return damaged(digest, said.as_ref(), layer, node),
         StoreFault::NoSpace { proof, usage, .. } => {
             disk::no_space(cause, &what, proof, usage.as_ref(), node)
@@ -76,7 +75,7 @@ pub fn fault(
                 )
                 .fix(REMADE)
         }
-        StoreFault::SnapshotterRefused(refusal) => {
+        StoreFault::UnpackRefused(refusal) => {
             let name = &containerd.snapshotter;
             refused_by_snapshotter(
                 format!("The snapshotter {name} cannot take {what} on this node."),
@@ -134,7 +133,7 @@ fn damaged(
     digest: &Digest,
     said: Option<&Quoted>,
     layer: Option<&ImageLayer>,
-    node: &NodeProfile,
+    node: &ContainerdNode<'_>,
 ) -> Finding {
     let what = layer.map_or("the image's manifest or config".into(), |layer| wanted(&layer.want));
     let state = if said.is_some() { "cannot be read" } else { "does not match its digest" };
@@ -146,11 +145,11 @@ fn damaged(
     Finding::new(Cause::StoreFailed, summary)
         .with("digest", digest)
         .with("containerd_said", said)
-        .with("directory", &node.containerd.data_dir)
-        .remedy(lead, Remedy::Run(Command::RemoveBlob(digest)), node)
+        .with("directory", &node.containerd.daemon.data_dir)
+        .change(lead, &Change::RemoveBlob(digest), node)
 }
 
-pub fn lost_snapshots(lost: &LostSnapshots, node: &NodeProfile) -> Finding {
+pub fn lost_snapshots(lost: &LostSnapshots, node: &ContainerdNode<'_>) -> Finding {
     let (recorded, found) = (text::count(lost.recorded, "unpacked layer"), lost.found);
     let summary = format!(
         "containerd has {recorded} on record, and directories for {found}. Its pull would build \
@@ -162,7 +161,7 @@ pub fn lost_snapshots(lost: &LostSnapshots, node: &NodeProfile) -> Finding {
         "Remove the images that share this one's base (crictl rmi), or drain the node, stop \
          containerd and move all of {} aside. On the node, pullprobe IMAGE --runtime-pull settles \
          whether this image is affected.",
-        node.containerd.data_dir.display()
+        node.containerd.daemon.data_dir.display()
     );
     Finding::new(Cause::SnapshotterFailed, summary).with("directory", &lost.directory).fix(fix)
 }

@@ -64,8 +64,8 @@ impl Standing {
 }
 
 pub fn for_sandbox(lacks_login: bool) -> Advice {
-    let sentence = "containerd pulls it with no pod's secret and none of kubelet's logins, so an \
-        operator must give containerd a login, or load the image on the node.";
+    let sentence = "The runtime pulls it with no pod's secret and none of kubelet's logins, so an \
+                    operator must give the runtime a login, or load the image on the node.";
     let sentences = lacks_login.then(|| sentence.into()).into_iter().collect();
     Advice { sentences, has_steps: lacks_login }
 }

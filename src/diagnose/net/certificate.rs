@@ -9,6 +9,7 @@ use crate::{
     diagnose::{
         context::Origin,
         remedy::{Ca, Command, EnvChange, Remedy, then_restart},
+        runtime::terms::terms,
         words::{self, puller},
     },
     model::{
@@ -94,10 +95,13 @@ impl Chain<'_> {
                 };
                 let fix = match self.origin {
                     Some(_) => {
-                        "To have containerd judge it, run pullprobe IMAGE --runtime-pull on the \
-                         node."
+                        format!(
+                            "To have {runtime} judge it, run pullprobe IMAGE --runtime-pull on the \
+                             node.",
+                            runtime = terms(self.node).name
+                        )
                     }
-                    None => "Fetch this file with get_url itself.",
+                    None => "Fetch this file with get_url itself.".into(),
                 };
                 self.found("unsupported", format!("The chain of {host} uses {what}.")).fix(fix)
             }

@@ -1,7 +1,10 @@
 //! Names that do not resolve.
 
 use crate::{
-    diagnose::words::{dns_answer, puller},
+    diagnose::{
+        runtime::terms::terms,
+        words::{dns_answer, puller},
+    },
     model::{
         Cause, Finding,
         observation::{DnsAnswer, DnsFailure, NetFault, ServerReport},
@@ -49,10 +52,11 @@ pub fn failure(fault: &NetFault, failure: &DnsFailure, node: &NodeProfile) -> Fi
                  use the cluster's DNS.",
                 puller(node)
             ))
-            .fix(
+            .fix(format!(
                 "Give the registry a name that nodes resolve (an Ingress or a NodePort), or map \
-                 this one to the Service's address in hosts.toml or /etc/hosts.",
-            )
+                 this one to the Service's address in {hosts} or /etc/hosts.",
+                hosts = terms(node).hosts_file
+            ))
             .hosts_come_from(node);
     }
     advise(finding, name, failure, node)
@@ -108,8 +112,10 @@ fn advise(finding: Finding, name: &str, failure: &DnsFailure, node: &NodeProfile
                 None => format!("in {}'s environment", puller(node)),
             };
             let mirror = match node.puller {
-                Puller::GetUrl => "a file server of its own",
-                Puller::Containerd | Puller::Caller => "a mirror in hosts.toml",
+                Puller::GetUrl => "a file server of its own".into(),
+                Puller::Runtime | Puller::Caller => {
+                    format!("a mirror in {hosts}", hosts = terms(node).hosts_file)
+                }
             };
             finding.fix(format!(
                 "If the name is right, point {RESOLV_CONF} at a server that knows it. A node that \

@@ -6,6 +6,7 @@ use crate::{
     diagnose::{
         context::PullContext,
         remedy::{Ca, EnvChange, HostSetting, Remedy, then_restart},
+        runtime::terms::terms,
         words::{capitalised_puller, env_source, puller},
     },
     model::{
@@ -75,10 +76,7 @@ fn ca_elsewhere(host: &Host, file: &Path, why: UnloadedCa, pull: &PullContext<'_
         }
         UnloadedCa::Staged => add(found("it has not been added to the system's bundle")),
         UnloadedCa::InHostsDir => {
-            let finding = found(
-                "a loose certificate counts only as *.crt, in the registry's own directory under \
-                 config_path, with no hosts.toml beside it",
-            );
+            let finding = found(terms(node).loose_ca);
             let Some(endpoint) = pull.route.endpoint_for(host) else {
                 return add(finding);
             };

@@ -5,7 +5,7 @@ use crate::{
     diagnose::{
         catalog,
         context::PullContext,
-        remedy::mirror_login,
+        runtime::terms::{config_file, mirror_login, release, terms, upgrade_for_tokens},
         words::{self, puller},
     },
     model::{
@@ -39,10 +39,11 @@ fn with_identity(mut finding: Finding, fault: &RegistryFault, pull: &PullContext
             .and("Its password ends with a line break or a space, as echo without -n leaves one.");
     }
     if pull.logins.is_sandbox {
-        finding = finding.and(
-            "This is the node's sandbox image, which containerd pulls by itself: no pull secret, \
+        finding = finding.and(format!(
+            "This is the node's sandbox image, which {runtime} pulls by itself: no pull secret, \
              Docker config or credential provider of kubelet's is used for it.",
-        );
+            runtime = terms(pull.node).name
+        ));
     }
     finding
         .with("image", pull.reference)
@@ -67,10 +68,11 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
     let host = &fault.place.endpoint.address.host;
     let place = mirror_login(host, pull.node);
     match pull.node.puller {
-        Puller::Containerd if pull.logins.is_sandbox => {
+        Puller::Runtime if pull.logins.is_sandbox => {
             format!(
-                "{lead} containerd itself a login for {host}, as {place}. Or keep the sandbox \
-                 image where it needs no login."
+                "{lead} {runtime} itself a login for {host}, as {place}. Or keep the sandbox image \
+                 where it needs no login.",
+                runtime = terms(pull.node).name
             )
         }
         Puller::Caller | Puller::GetUrl => {
@@ -78,13 +80,13 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
                 "{lead} a login for {registry} in {file}, or run pullprobe IMAGE --auth-file FILE."
             )
         }
-        Puller::Containerd if fault.place.endpoint.is_mirror => {
+        Puller::Runtime if fault.place.endpoint.is_mirror => {
             format!(
                 "{lead} the mirror a login, as {place}. Kubelet picks logins by the image's \
                  registry ({registry}), never by the mirror's name."
             )
         }
-        Puller::Containerd => format!(
+        Puller::Runtime => format!(
             "{lead} the pod an image pull secret for {registry}, or the node a login in {file}. A \
              probe of an image's name alone uses no pod's secrets; kubectl pullprobe why does."
         ),
@@ -96,12 +98,17 @@ pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) ->
     let found = |summary: String| Finding::new(fault.cause, summary);
     if denial.login_is_undecodable {
         let summary = format!(
-            "containerd cannot decode the auth that registry.configs gives for {host}, and so \
-             answers none of that host's challenges, even for a public image."
+            "{capitalised} cannot decode the auth that {table} gives for {host}, and so answers \
+             none of that host's challenges, even for a public image.",
+            table = terms(pull.node).logins_table,
+            capitalised = terms(pull.node).capitalised
         );
-        let fix = "auth must be user:password in base64, with its padding. Correct it, or give \
-                   username and password in its place; then restart containerd.";
-        return found(summary).with("file", &pull.node.containerd.config_file).fix(fix);
+        let fix = format!(
+            "auth must be user:password in base64, with its padding. Correct it, or give username \
+             and password in its place; then restart {runtime}.",
+            runtime = terms(pull.node).name
+        );
+        return found(summary).with("file", config_file(pull.node)).fix(fix);
     }
     let finding = match (fault.cause, denial.scheme) {
         (Cause::InsufficientScope, _) => insufficient_scope(fault, pull),
@@ -118,10 +125,11 @@ pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) ->
             "{host} answers 401 with no Basic or Bearer challenge, so {puller} has no way to log \
              in."
         ))
-        .fix(
+        .fix(format!(
             "Something in front of the registry probably wants a login of its own. Exempt /v2/ \
-             from it, or send its key with header in hosts.toml.",
-        )
+             from it, or send its key with header in {hosts}.",
+            hosts = terms(pull.node).hosts_file
+        ))
         .hosts_come_from(pull.node),
         (_, Some(scheme)) => {
             let repository = fault.place.endpoint.repository(pull.reference);
@@ -221,16 +229,12 @@ fn insufficient_scope(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding 
 }
 
 fn token_expired(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
-    let (host, containerd) = (&fault.place.host, &pull.node.containerd);
     let summary = format!(
-        "The token for {host} expired in mid-pull, and containerd {} does not get a working one.",
-        containerd.version
+        "The token for {} expired in mid-pull, and {} does not get a working one.",
+        fault.place.host,
+        release(pull.node)
     );
-    let upgrade = if containerd.renews_rejected_tokens {
-        ""
-    } else {
-        ", or upgrade containerd (1.6.32, 1.7.16 or later)"
-    };
+    let upgrade = upgrade_for_tokens(pull.node);
     Finding::new(fault.cause, summary)
         .fix(format!("Give tokens a longer life on the registry{upgrade}."))
 }

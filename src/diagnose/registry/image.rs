@@ -2,13 +2,14 @@
 
 use crate::{
     diagnose::{
-        runtime::disk,
+        runtime::{disk, terms::terms},
         words::{capitalised, wanted},
     },
     model::{Finding, observation::ImageFault, profile::NodeProfile, text},
 };
 
 pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
+    let runtime = terms(node).name;
     let found = |summary: &str, fix: &str| Finding::new(fault.cause(), summary).fix(fix);
     match fault {
         ImageFault::Artifact { config_type } => found(
@@ -36,19 +37,26 @@ pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
             )
         }
         ImageFault::Encrypted => found(
-            "The image has an encrypted layer, which the probe cannot unpack with containerd's \
-             image_decryption keys.",
-            "To have containerd make the real pull, run pullprobe IMAGE --runtime-pull on the \
-             node.",
+            &format!(
+                "The image has an encrypted layer, which the probe cannot unpack with {runtime}'s \
+                 image_decryption keys."
+            ),
+            &format!(
+                "To have {runtime} make the real pull, run pullprobe IMAGE --runtime-pull on the \
+                 node."
+            ),
         ),
         ImageFault::LabelTooLong { layer, key, bytes } => found(
             &format!(
-                "{} has an annotation of {bytes} bytes. containerd makes it a label of the \
+                "{} has an annotation of {bytes} bytes. {capitalised} makes it a label of the \
                  layer's snapshot, and refuses a label of more than 4096.",
-                capitalised(&wanted(layer))
+                capitalised(&wanted(layer)),
+                capitalised = terms(node).capitalised
             ),
-            "Build or convert the image again with that annotation shorter, or without it. No \
-             setting of containerd's lifts the limit.",
+            &format!(
+                "Build or convert the image again with that annotation shorter, or without it. No \
+                 setting of {runtime}'s lifts the limit."
+            ),
         )
         .with("annotation", key.cut_at(100))
         .with("digest", layer.blob().map(|blob| &blob.digest)),
@@ -62,6 +70,6 @@ pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
                 "Raise the budget, or run pullprobe on the node by hand.",
             )
         }
-        ImageFault::LargerThanFreeSpace { bytes, usage } => disk::will_not_fit(*bytes, usage),
+        ImageFault::LargerThanFreeSpace { bytes, usage } => disk::will_not_fit(*bytes, usage, node),
     }
 }

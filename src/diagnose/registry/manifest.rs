@@ -5,6 +5,7 @@ use crate::{
     diagnose::{
         context::PullContext,
         remedy::{Command, Remedy},
+        runtime::terms::{release, terms},
         words::wanted,
     },
     model::{
@@ -35,14 +36,17 @@ pub fn not_a_manifest(
         NotAManifest::MediaType => return wrong_media_type(fault, media_type, pull),
         NotAManifest::Schema1 => (
             format!(
-                "{host} serves a Docker schema 1 manifest, which containerd {} no longer pulls.",
-                pull.node.containerd.version
+                "{host} serves a Docker schema 1 manifest, which {} no longer pulls.",
+                release(pull.node)
             ),
             "Use a newer tag, or push the image again in today's format (skopeo copy --format \
              v2s2).",
         ),
         NotAManifest::TooLarge => (
-            format!("The manifest from {host} is larger than containerd's limit of 4393216 bytes."),
+            format!(
+                "The manifest from {host} is larger than {runtime}'s limit of 4393216 bytes.",
+                runtime = terms(pull.node).name
+            ),
             "Check that this is really a registry, and what was pushed under this name.",
         ),
         NotAManifest::NoSize if matches!(want, Want::Manifest { is_child: false, .. }) => (
@@ -111,10 +115,11 @@ fn wrong_media_type(fault: &RegistryFault, media_type: &Quoted, pull: &PullConte
     let finding = Finding::new(fault.cause, summary).with("request", request);
     if endpoint.is_web_site() {
         finding
-            .fix(
-                "docker.io is a web site. In hosts.toml, Docker Hub's registry is \
-             https://registry-1.docker.io.",
-            )
+            .fix(format!(
+                "docker.io is a web site. In {hosts}, Docker Hub's registry is \
+                 https://registry-1.docker.io.",
+                hosts = terms(pull.node).hosts_file
+            ))
             .hosts_come_from(pull.node)
     } else if endpoint.address.path == "/v2" {
         finding.fix(

@@ -1,7 +1,7 @@
 //! Logins that the node has, and that a refused pull did not use.
 
 use crate::{
-    diagnose::context::PullContext,
+    diagnose::{context::PullContext, runtime::terms::terms},
     model::{Finding, Host, LoginSource, Quoted, observation::Fault},
 };
 
@@ -12,12 +12,13 @@ pub fn other_key(
     needed: &Host,
     pull: &PullContext<'_>,
 ) -> Finding {
-    let rule = if matches!(source, LoginSource::ContainerdConfig(_)) {
+    let rule = if matches!(source, LoginSource::RuntimeConfig(..)) {
         let named_in =
             pull.route.source.as_ref().map(|file| format!(" (named in {})", file.display()));
         format!(
-            "containerd looks for the host that it contacts, {needed}{}",
-            named_in.unwrap_or_default()
+            "{runtime} looks for the host that it contacts, {needed}{}",
+            named_in.unwrap_or_default(),
+            runtime = terms(pull.node).name
         )
     } else {
         format!("kubelet looks for one that fits the image's name, such as {needed}")
@@ -33,15 +34,16 @@ pub fn displaced(
     fault: &Fault,
     pull: &PullContext<'_>,
 ) -> Finding {
+    let runtime = terms(pull.node).name;
     let used = fault.registry().and_then(|fault| fault.place.login.as_ref());
-    if let (LoginSource::ContainerdConfig(_), Some(used)) = (unused, used) {
+    if let (LoginSource::RuntimeConfig(..), Some(used)) = (unused, used) {
         let used = &used.source;
         return finding
             .and(format!(
-                "That login displaces the one in {unused}, which containerd uses only when \
-                 kubelet gives it none."
+                "That login displaces the one in {unused}, which {runtime} uses only when kubelet \
+                 gives it none."
             ))
-            .fix(format!("Or take it out of {used}, so that containerd uses its own."));
+            .fix(format!("Or take it out of {used}, so that {runtime} uses its own."));
     }
     let mut sources = pull.logins.searched.iter().map(|list| &list.source);
     let read = sources.find(|source| matches!(source, LoginSource::File(_)));

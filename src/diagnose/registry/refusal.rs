@@ -5,6 +5,7 @@ use crate::{
     diagnose::{
         context::PullContext,
         remedy::Command,
+        runtime::terms::terms,
         words::{self, puller, wanted},
     },
     model::{
@@ -51,10 +52,11 @@ pub fn refused(fault: &RegistryFault, refusal: &Refusal, pull: &PullContext<'_>)
                 "{host} answers {status} for {what}: the rate limit or pull quota is used up for \
                  {who}."
             ))
-            .fix(
+            .fix(format!(
                 "Wait for the window to pass, pull with a login that has a higher quota, or put a \
-                 pull-through cache in front (a mirror in hosts.toml).",
-            )
+                 pull-through cache in front (a mirror in {hosts}).",
+                hosts = terms(pull.node).hosts_file
+            ))
             .hosts_come_from(pull.node)
         }
         Cause::RefusedByPolicy => {
@@ -77,7 +79,7 @@ pub fn refused(fault: &RegistryFault, refusal: &Refusal, pull: &PullContext<'_>)
                 .fix(fix)
         }
         _ => {
-            let (rest, fix) = other_error(fault, refusal);
+            let (rest, fix) = other_error(fault, refusal, pull.node);
             let finding = found(format!("{host} answers {status} {rest}")).fix(fix);
             let is_the_entrys = refusal.wants_tls || refusal.authorizations > 1;
             if is_the_entrys { finding.hosts_come_from(pull.node) } else { finding }
@@ -101,25 +103,30 @@ pub fn quotation(Refusal { said, .. }: &Refusal) -> String {
 }
 
 /// The rest of the summary after the status, and the fix.
-fn other_error(fault: &RegistryFault, refusal: &Refusal) -> (String, &'static str) {
+fn other_error(fault: &RegistryFault, refusal: &Refusal, node: &NodeProfile) -> (String, String) {
     let what = wanted(&fault.place.want);
     match refusal.status.as_u16() {
         400 if refusal.wants_tls && !refusal.path.is_tls => (
             "over plain HTTP, as a port that speaks HTTPS does.".into(),
-            "Name the host with https:// in its hosts.toml or mirror entry.",
+            format!(
+                "Name the host with https:// in its {hosts} or mirror entry.",
+                hosts = terms(node).hosts_file
+            ),
         ),
         400 | 416 | 501 if refusal.has_range => (
             format!("for {what}, probably because it was asked for with a Range header."),
-            "Set concurrent_layer_fetch_buffer = 0 in containerd's config, or have the registry \
-             take Range. containerd 2.1.0 to 2.1.2 always send it, so upgrade those.",
+            terms(node).range_fix.into(),
         ),
         400 if refusal.authorizations > 1 => (
             format!(
                 "for {what}. The request had two Authorization headers: the answer to its \
                  challenge, and a configured one."
             ),
-            "In hosts.toml, spell that header Authorization, with a capital A only, and the token \
-             will replace it.",
+            format!(
+                "In {hosts}, spell that header Authorization, with a capital A only, and the token \
+                 will replace it.",
+                hosts = terms(node).hosts_file
+            ),
         ),
         400 if refusal.authorizations > 0 && fault.place.role != Role::Endpoint => (
             format!(
@@ -127,17 +134,20 @@ fn other_error(fault: &RegistryFault, refusal: &Refusal) -> (String, &'static st
                  within a domain, and object stores refuse that beside a signed URL."
             ),
             "Give the store a name outside the registry's domain, or turn the registry's \
-             redirects off.",
+             redirects off."
+                .into(),
         ),
         400 => (
             format!("for {what}."),
             "The body says what the server objects to. Check the image's name, and the path of \
-             any mirror, against it.",
+             any mirror, against it."
+                .into(),
         ),
         _ => (
             format!("for {what}."),
             "The fault is on the server's side: look at the registry's log, its storage, and any \
-             load balancer or upstream behind it.",
+             load balancer or upstream behind it."
+                .into(),
         ),
     }
 }
@@ -181,10 +191,11 @@ fn doubt_mirror_path(
 ) -> Finding {
     if refusal.url.as_str().matches("/v2/").count() > 1 {
         finding
-            .fix(
-                "The path holds /v2 twice, so its hosts.toml entry probably needs override_path = \
-             true.",
-            )
+            .fix(format!(
+                "The path holds /v2 twice, so its {hosts} entry probably needs override_path = \
+                 true.",
+                hosts = terms(node).hosts_file
+            ))
             .hosts_come_from(node)
     } else if !path.contains("/v2") {
         finding.fix(

@@ -3,6 +3,7 @@
 use crate::{
     diagnose::{
         brief, catalog,
+        runtime::terms::terms,
         words::{self, capitalised, wanted},
     },
     model::{
@@ -30,26 +31,33 @@ fn expected_size(fault: &RegistryFault) -> Option<u64> {
     fault.place.want.blob()?.size
 }
 
-pub fn silent(fault: &RegistryFault, Silence { timeout, .. }: Silence) -> Finding {
+pub fn silent(
+    fault: &RegistryFault,
+    Silence { timeout, .. }: Silence,
+    node: &NodeProfile,
+) -> Finding {
     let what = match fault.place.role {
         Role::TokenService { .. } => "a token".into(),
         Role::Endpoint | Role::Redirect { .. } | Role::Foreign => wanted(&fault.place.want),
     };
     let (host, limit) = (&fault.place.host, text::duration(timeout.limit));
     let summary = format!("{host} took the request for {what}, and did not answer in {limit}.");
-    waited(with_digest(fault, summary), timeout)
+    waited(with_digest(fault, summary), timeout, node)
 }
 
-fn waited(finding: Finding, timeout: Timeout) -> Finding {
-    let waits = timeout.containerd_waits.map_or("without limit".into(), text::duration);
+fn waited(finding: Finding, timeout: Timeout, node: &NodeProfile) -> Finding {
+    let waits = timeout.runtime_waits.map_or("without limit".into(), text::duration);
     let fix = "Look for a proxy or scanner that holds the whole download back, a cache that is \
                still fetching it, or a dead storage backend.";
-    let finding = finding.with("containerd_waits", &waits).fix(fix);
+    let finding = finding.with(terms(node).waits_key, &waits).fix(fix);
     if timeout.is_failure {
         return finding;
     }
     finding
-        .and(format!("The probe gave up; containerd would wait {waits}."))
+        .and(format!(
+            "The probe gave up; {runtime} would wait {waits}.",
+            runtime = terms(node).name
+        ))
         .fix("To wait longer, run pullprobe IMAGE --timeout DURATION on the node.")
 }
 
@@ -103,7 +111,7 @@ pub fn broken(fault: &RegistryFault, transfer: &Transfer, node: &NodeProfile) ->
         .with("rate", format!("{rate}/s over {}", text::duration(fault.took)))
         .with("resuming", resuming(transfer, node));
     match transfer.end {
-        TransferEnd::Silent(silence) => waited(finding, silence.timeout),
+        TransferEnd::Silent(silence) => waited(finding, silence.timeout, node),
         TransferEnd::Misplaced { .. } => finding.fix(
             "Have the host, or the proxy or cache before it, answer Range with just those bytes \
              and their Content-Range. Then look for what cuts the download.",
@@ -182,23 +190,32 @@ pub fn altered(
 }
 
 /// `is_known`: containerd can undo it.
-pub fn encoding(fault: &RegistryFault, name: &Quoted, is_known: bool) -> Finding {
+pub fn encoding(
+    fault: &RegistryFault,
+    name: &Quoted,
+    is_known: bool,
+    node: &NodeProfile,
+) -> Finding {
     let (state, fix) = if is_known {
         (
             "can undo and the probe cannot",
-            "To have containerd try it, run pullprobe IMAGE --runtime-pull on the node.",
+            format!(
+                "To have {runtime} try it, run pullprobe IMAGE --runtime-pull on the node.",
+                runtime = terms(node).name
+            ),
         )
     } else {
-        ("refuses (\"unsupported Content-Encoding algorithm\")", NO_ENCODING)
+        ("refuses (\"unsupported Content-Encoding algorithm\")", NO_ENCODING.into())
     };
     let summary = format!(
-        "{} comes with Content-Encoding: {name}, which containerd 2 {state}.",
-        subject(fault)
+        "{} comes with Content-Encoding: {name}, which {decoder} {state}.",
+        subject(fault),
+        decoder = terms(node).decoder
     );
     Finding::new(fault.cause, summary).fix(fix)
 }
 
-pub fn over_limit(fault: &RegistryFault, limit: ProbeLimit) -> Finding {
+pub fn over_limit(fault: &RegistryFault, limit: ProbeLimit, node: &NodeProfile) -> Finding {
     let why = match limit {
         ProbeLimit::Quota { left } => return quota_spared(fault, left),
         ProbeLimit::Bytes(most) => format!("it is larger than the limit of {}", text::bytes(most)),
@@ -211,8 +228,11 @@ pub fn over_limit(fault: &RegistryFault, limit: ProbeLimit) -> Finding {
         }
     };
     let (host, what) = (&fault.place.host, wanted(&fault.place.want));
-    let fix = "No real image comes near this limit, so distrust the source. On the node, \
-               pullprobe IMAGE --runtime-pull has containerd try it.";
+    let fix = format!(
+        "No real image comes near this limit, so distrust the source. On the node, pullprobe IMAGE \
+         --runtime-pull has {runtime} try it.",
+        runtime = terms(node).name
+    );
     with_digest(fault, format!("The probe will not go on with {what} from {host}: {why}.")).fix(fix)
 }
 

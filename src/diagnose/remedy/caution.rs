@@ -1,15 +1,16 @@
 //! Why a plan may do harm on this node. A plan with a caution has no script.
 
-use std::path::Path;
-
 use super::{
     place,
     plan::{Edit, Plan, Step},
 };
-use crate::model::{
-    Cause,
-    profile::{NodeProfile, Notice},
-    text,
+use crate::{
+    diagnose::runtime::terms::broken_config,
+    model::{
+        Cause,
+        profile::{NodeProfile, Notice},
+        text,
+    },
 };
 
 /// Paragraphs for a person to read before the steps. `cause` is what the plan is to cure.
@@ -22,35 +23,12 @@ pub fn cautions(plan: &Plan, cause: Cause, node: &NodeProfile) -> Vec<String> {
     cautions
 }
 
-/// The step before a change to `directory`, which a link makes one with `other`.
-pub fn separate(directory: &Path, other: &Path) -> Step {
-    let advice = format!(
-        "First replace the link with a copy: {} and {} share their settings, so this change would \
-         apply to both.",
-        directory.display(),
-        other.display()
-    );
-    Step::by_hand(advice, [])
-}
-
 fn linked_file(step: &Step) -> Option<String> {
     let Step::Edit(Edit { file, save_as: None, .. }) = step else { return None };
     file.is_linked.then(|| {
         format!(
             "{} is a link, or has a hard link. Check what else reads that file before you edit it.",
             file.path.display()
-        )
-    })
-}
-
-fn broken_config(node: &NodeProfile) -> Option<String> {
-    let config = &node.containerd.setup.config;
-    let is_stale = node.notices.iter().any(|notice| notice.is_stale(&node.containerd.config_files));
-    (config.is_broken || (is_stale && !config.disables_cri.is_empty())).then(|| {
-        format!(
-            "Check {} before any restart. As it is on disk, it cannot be read or leaves containerd \
-             without its CRI plugin.",
-            node.containerd.config_file.display()
         )
     })
 }
@@ -69,7 +47,7 @@ fn pending_config(plan: &Plan, cause: Cause, node: &NodeProfile) -> Option<Strin
 }
 
 fn pending_variables(node: &NodeProfile) -> Option<String> {
-    let pending = &node.containerd.setup.service.pending;
+    let pending = &node.daemon()?.service.pending;
     let (_, file) = pending.first()?;
     let names = pending.iter().filter(|(_, source)| source == file).map(|(name, _)| name);
     Some(format!(

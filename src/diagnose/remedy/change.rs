@@ -1,11 +1,11 @@
 //! What a finding can ask to have changed, whatever the node.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{command::Command, quote};
 use crate::model::{
     Digest, Host, Quoted,
-    profile::{Endpoint, Proxy, Route},
+    profile::{Endpoint, Proxy, Route, Scheme},
 };
 
 /// A change to the node, which is made differently for each distribution and puller.
@@ -22,18 +22,7 @@ pub enum Remedy<'a> {
         endpoint: &'a Endpoint,
         setting: HostSetting<'a>,
     },
-    /// Make a registry's directory, or its `hosts.toml`, appear where containerd looks for it.
-    LinkHosts {
-        found: &'a Path,
-        expected: PathBuf,
-    },
-    /// Have containerd read this registry's directory, and so all that lie beside it.
-    SetConfigPath(&'a Path),
-    /// Have the main config import this file.
-    Import(&'a Path),
-    EnableCri,
-    /// Let the transfer service unpack to the node's snapshotter.
-    AddUnpackConfig,
+
     /// A command for the node's own shell, which a distribution may lack or spell differently.
     Run(Command<'a>),
 }
@@ -83,4 +72,10 @@ impl<'a> Ca<'a> {
     pub fn shown(&self) -> &Path {
         self.file.unwrap_or("ca.crt".as_ref())
     }
+}
+
+/// As settings give it, which is with no path unless it has its own.
+pub fn plain_url(Endpoint { address, .. }: &Endpoint) -> String {
+    let path = if address.path == "/v2" { "" } else { &address.path };
+    format!("http://{}{path}", address.host_under(Scheme::Http))
 }

@@ -3,15 +3,17 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
-    place::{hosts_source, is_talos, then_restart},
-    plan::{Plan, Step},
+    place::{is_talos, then_restart},
     quote::path_word,
     talos,
 };
-use crate::model::{
-    Digest, Finding, Host, PullPolicy, Quoted, Reference,
-    profile::{Distribution, Endpoint, NodeProfile},
-    text::{self, shell_word},
+use crate::{
+    diagnose::runtime::terms::hosts_source,
+    model::{
+        Finding, Host, PullPolicy, Quoted, Reference,
+        profile::{Endpoint, NodeProfile},
+        text::{self, shell_word},
+    },
 };
 
 /// A remedy that reads the same on every node.
@@ -24,7 +26,6 @@ pub enum Command<'a> {
     },
     /// Write a mirror's project into its path.
     OverridePath(&'a Endpoint),
-    RemoveBlob(&'a Digest),
     ExcludeFromScanning(&'a Path),
     DetachMount(&'a Path),
     SyncClock,
@@ -55,9 +56,6 @@ impl Finding {
             Command::OverridePath(Endpoint { address, .. }) => finding
                 .line(format!("[host.\"{}://{}/v2/PROJECT\"]", address.scheme, address.host))
                 .line("  override_path = true"),
-            Command::RemoveBlob(digest) => {
-                finding.line(format!("ctr -n k8s.io content rm {digest}"))
-            }
             Command::ExcludeFromScanning(directory) => finding.line(path_word(directory)),
             Command::DetachMount(mount) => {
                 finding.line(format!("umount -l {0} && rmdir {0}", path_word(mount)))
@@ -88,16 +86,6 @@ impl Finding {
         match (command, is_talos(node)) {
             (Command::SyncClock, true) => self.patch(lead, talos::time_server()),
             (Command::DetachMount(_), true) => self.fix(lead).line(talos::REBOOT),
-            (Command::RemoveBlob(digest), true) => self
-                .fix(format!(
-                    "Talos cannot remove one blob. Find the images that hold {digest}, and have \
-                     them removed, so that the next pull fetches it again:"
-                ))
-                .line("talosctl -n NODE image list"),
-            (Command::RemoveBlob(digest), false) => {
-                let step = Step::RemoveBlob { ctr: ctr(node), digest: digest.clone() };
-                self.follow(lead, &Plan::of([step]), node)
-            }
             (Command::OverridePath(Endpoint { address, .. }), is_talos) => {
                 let Some(source) = hosts_source(node) else { return self.command(lead, command) };
                 let url = format!("[\"{}://{}/v2/PROJECT\"]", address.scheme, address.host);
@@ -111,24 +99,6 @@ impl Finding {
                 self.fix(lead).lines(entry).fix(place)
             }
             _ => self.command(lead, command),
-        }
-    }
-}
-
-/// The `ctr` that reaches this node's containerd.
-fn ctr(node: &NodeProfile) -> String {
-    let containerd = &node.containerd;
-    match node.distribution {
-        Distribution::K3s => "k3s ctr".into(),
-        Distribution::K0s => "k0s ctr".into(),
-        Distribution::MicroK8s => "microk8s ctr".into(),
-        Distribution::Rke2 => {
-            let home = containerd.config_file.ancestors().nth(4).unwrap_or("/".as_ref());
-            format!("{} -a {}", path_word(&home.join("bin/ctr")), path_word(&containerd.socket))
-        }
-        _ if containerd.socket == Path::new(Distribution::Stock.layout().socket) => "ctr".into(),
-        Distribution::Talos | Distribution::Bottlerocket | Distribution::Stock => {
-            format!("ctr -a {}", path_word(&containerd.socket))
         }
     }
 }

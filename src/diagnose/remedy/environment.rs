@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    caution,
     change::EnvChange,
     place::{self, Owner, owner},
-    plan::{Condition, Edit, Line, Place, Plan, Step, with_login},
+    plan::{Condition, Edit, Line, Place, Plan, Step, separate, with_login},
 };
 use crate::model::{
     Quoted,
-    profile::{Distribution, NodeProfile, Proxy, ProxySettings, Puller},
+    profile::{DaemonProfile, Distribution, NodeProfile, Proxy, ProxySettings, Puller},
 };
 
 /// systemd applies drop-ins in the order of their names, so this one overrides the usual ones.
@@ -54,7 +53,7 @@ pub fn variables<'a>(change: &EnvChange<'a>, node: &NodeProfile) -> Vec<(&'a str
         }
         EnvChange::Exempt(host) => vec![no_proxy(vec![host.name()])],
         EnvChange::GoSwitch(switch) => {
-            let old = node.containerd.setup.service.go_debug.iter();
+            let old = node.daemon().and_then(|daemon| daemon.service.go_debug.as_ref()).into_iter();
             let name = |setting: &str| setting.split('=').next().map(String::from);
             let old =
                 old.flat_map(|it| it.as_str().split(',')).filter(|it| name(it) != name(switch));
@@ -65,17 +64,17 @@ pub fn variables<'a>(change: &EnvChange<'a>, node: &NodeProfile) -> Vec<(&'a str
 
 pub fn plan(change: &EnvChange<'_>, node: &NodeProfile) -> Plan {
     let mut variables = variables(change, node);
-    let Owner::Daemon(distribution) = owner(node) else {
+    let (Owner::Daemon(distribution), Some(daemon)) = (owner(node), node.daemon()) else {
         let advice = format!("Set this in {}:", place::env_file(node));
         // Python prefers the name in lower case.
         let spelt = |name: &str| match node.puller {
             Puller::GetUrl => name.to_lowercase(),
-            Puller::Containerd | Puller::Caller => name.to_owned(),
+            Puller::Runtime | Puller::Caller => name.to_owned(),
         };
         let lines = variables.iter().map(|(name, it)| format!("{}={}", spelt(name), it.shown()));
         return Plan::of([Step::by_hand(advice, lines)]);
     };
-    let service = &node.containerd.setup.service;
+    let service = &daemon.service;
     let mut is_pending_edit = false;
     if let EnvChange::Proxy { set_in: Some(file), no_proxy, .. } = change
         && (file.parent() == drop_in_dir(node).as_deref()
@@ -87,7 +86,7 @@ pub fn plan(change: &EnvChange<'_>, node: &NodeProfile) -> Plan {
             .all(|(name, source)| source == file && only_adds_proxy(name, no_proxy, node));
     }
     // Without the prefix, the distribution's kubelet and API server would get it too.
-    let prefix = if distribution.layout().program.is_some() { "CONTAINERD_" } else { "" };
+    let prefix = distribution.layout().env_prefix;
     let variables: Vec<_> =
         variables.into_iter().map(|(name, value)| (format!("{prefix}{name}"), value)).collect();
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:/*[],=".contains(&byte);
@@ -96,9 +95,9 @@ pub fn plan(change: &EnvChange<'_>, node: &NodeProfile) -> Plan {
     let mut planned = match distribution {
         _ if variables.iter().any(needs_quoting) => by_hand(&place::env_file(node), &variables),
         Distribution::K3s | Distribution::Rke2 | Distribution::MicroK8s => {
-            in_env_file(&variables, node)
+            in_env_file(&variables, daemon, node)
         }
-        _ => in_drop_in(&variables, node),
+        _ => in_drop_in(&variables, daemon, node),
     };
     if variables.iter().any(|(_, value)| matches!(value, Value::Login(_))) {
         let rule = "Percent-encode special characters in the login. In a systemd unit, % is \
@@ -149,9 +148,9 @@ fn by_hand(file: &str, variables: &[(String, Value)]) -> Plan {
     Plan::of([step, if is_in_unit { Step::RestartWithNewUnit } else { Step::Restart }])
 }
 
-fn in_env_file(variables: &[(String, Value)], node: &NodeProfile) -> Plan {
+fn in_env_file(variables: &[(String, Value)], daemon: &DaemonProfile, node: &NodeProfile) -> Plan {
     let lines = lines(variables, false);
-    let step = match node.containerd.setup.service.env_file.clone() {
+    let step = match daemon.service.env_file.clone() {
         Some((_, Some(file))) => Step::Edit(Edit { file, save_as: None, place: Place::End, lines }),
         Some((file, None)) => Step::Create { file, lines },
         None => return by_hand(&place::env_file(node), variables),
@@ -164,8 +163,8 @@ fn in_env_file(variables: &[(String, Value)], node: &NodeProfile) -> Plan {
     Plan::of([step, Step::Restart]).note(installer)
 }
 
-fn in_drop_in(variables: &[(String, Value)], node: &NodeProfile) -> Plan {
-    let service = &node.containerd.setup.service;
+fn in_drop_in(variables: &[(String, Value)], daemon: &DaemonProfile, node: &NodeProfile) -> Plan {
+    let service = &daemon.service;
     let is_ours = |name: &String| variables.iter().any(|(own, _)| own == name);
     if let Some((_, file)) = service.from_files.iter().rfind(|(name, _)| is_ours(name)) {
         let why = "The unit names that file as an EnvironmentFile, which overrides any drop-in.";
@@ -174,7 +173,7 @@ fn in_drop_in(variables: &[(String, Value)], node: &NodeProfile) -> Plan {
     let Some(directory) = drop_in_dir(node) else {
         return by_hand(&place::env_file(node), variables);
     };
-    let kubespray = node.containerd.setup.has_kubespray.then(|| {
+    let kubespray = daemon.has_kubespray.then(|| {
         "Kubespray seems to manage this node. It leaves that file alone, but the file overrides \
          https_proxy and no_proxy from its inventory."
             .to_owned()
@@ -183,9 +182,14 @@ fn in_drop_in(variables: &[(String, Value)], node: &NodeProfile) -> Plan {
     let create = Step::Create { file, lines: lines(variables, true) };
     let shared = service.drop_ins_shared_with.as_ref();
     let neighbours = vec![directory.with_file_name("*.d")];
-    Plan::of(shared.map(|other| caution::separate(&directory, other)))
+    Plan::of(shared.map(|other| separate(&directory, other)))
         .then(Plan::of([create, Step::RestartWithNewUnit]))
-        .provided(Condition::NotShared { directory, other_name: String::new(), neighbours })
+        .provided(Condition::NotShared {
+            directory,
+            file: "",
+            other_name: String::new(),
+            neighbours,
+        })
         .note(kubespray)
 }
 

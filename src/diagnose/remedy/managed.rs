@@ -2,14 +2,16 @@
 
 use super::{
     bottlerocket,
-    change::{HostSetting, Remedy},
+    change::{HostSetting, Remedy, plain_url},
     command::Command,
-    config, environment,
-    hosts::plain_url,
+    environment,
     place::restart,
-    quote, talos,
+    talos,
 };
-use crate::model::{Finding, profile::NodeProfile};
+use crate::{
+    diagnose::runtime::terms::terms,
+    model::{Finding, profile::NodeProfile},
+};
 
 impl Finding {
     pub(super) fn on_talos(self, lead: &str, remedy: &Remedy<'_>, node: &NodeProfile) -> Self {
@@ -31,19 +33,9 @@ impl Finding {
                     endpoint.address.path != "/v2",
                 ),
             },
-            Remedy::SetConfigPath(directory) => {
-                let root = quote::string(directory.parent().unwrap_or(directory).display());
-                talos::containerd_config(&config::registry_lines(&[], "config_path", &root, node))
+            Remedy::Restart | Remedy::Reload | Remedy::Run(_) => {
+                return self.fix(lead).lines(restart(node));
             }
-            Remedy::Import(file) => {
-                talos::containerd_config(&[format!("imports = {}", config::imports(file, node))])
-            }
-            Remedy::AddUnpackConfig => talos::containerd_config(&config::unpack_config(node)),
-            Remedy::Restart
-            | Remedy::Reload
-            | Remedy::EnableCri
-            | Remedy::LinkHosts { .. }
-            | Remedy::Run(_) => return self.fix(lead).lines(restart(node)),
         };
         self.patch(lead, patch)
     }
@@ -70,12 +62,7 @@ impl Finding {
             }
             Remedy::Run(Command::SyncClock) => Some(bottlerocket::time_server()),
             Remedy::Run(command) => return self.command(lead, *command),
-            Remedy::SetOnHost { setting: HostSetting::ClientCertificate, .. }
-            | Remedy::LinkHosts { .. }
-            | Remedy::SetConfigPath(_)
-            | Remedy::Import(_)
-            | Remedy::EnableCri
-            | Remedy::AddUnpackConfig => None,
+            Remedy::SetOnHost { setting: HostSetting::ClientCertificate, .. } => None,
         };
         let lead = lead.trim_end_matches(':');
         match call {
@@ -85,10 +72,15 @@ impl Finding {
                      is in it now):"
                 ))
                 .lines([&call, bottlerocket::REBOOT]),
-            None => self.fix(
-                "Bottlerocket generates containerd's settings, and pullprobe knows no key for this \
-                 one. `apiclient get settings` lists what can be set.",
-            ),
+            None => self.without_bottlerocket_key(node),
         }
+    }
+
+    pub(in crate::diagnose) fn without_bottlerocket_key(self, node: &NodeProfile) -> Self {
+        self.fix(format!(
+            "Bottlerocket generates {runtime}'s settings, and pullprobe knows no key for this one. \
+             `apiclient get settings` lists what can be set.",
+            runtime = terms(node).name
+        ))
     }
 }

@@ -1,10 +1,7 @@
 //! Where each kind of setting is changed on this node, and what is restarted after.
 
 use super::bottlerocket;
-use crate::model::{
-    Host,
-    profile::{Distribution, NodeProfile, Puller},
-};
+use crate::model::profile::{Distribution, NodeProfile, Puller};
 
 pub const TALOS_CUSTOMIZATION: &str = "/etc/cri/conf.d/20-customization.part";
 
@@ -20,8 +17,8 @@ pub enum Owner {
 pub fn owner(node: &NodeProfile) -> Owner {
     match node.puller {
         Puller::Caller | Puller::GetUrl => Owner::Caller,
-        Puller::Containerd if node.containerd.is_displaced => Owner::OtherRuntime,
-        Puller::Containerd => Owner::Daemon(node.distribution),
+        Puller::Runtime if node.daemon().is_none() => Owner::OtherRuntime,
+        Puller::Runtime => Owner::Daemon(node.distribution),
     }
 }
 
@@ -29,17 +26,18 @@ pub fn is_talos(node: &NodeProfile) -> bool {
     owner(node) == Owner::Daemon(Distribution::Talos)
 }
 
-/// The unit that starts containerd, and the worker's too if the role is not known.
+/// The unit that starts the runtime, and the worker's too if the role is not known.
 pub fn units(node: &NodeProfile) -> (String, Option<String>) {
     by_unit(node, str::to_owned)
 }
 
-/// `name` of the unit that starts containerd, and of the worker's too if the role is not known.
+/// `name` of the unit that starts the runtime, and of the worker's too if the role is not known.
 fn by_unit(node: &NodeProfile, name: impl Fn(&str) -> String) -> (String, Option<String>) {
-    match (&node.containerd.unit, node.distribution.layout().units) {
+    let layout = node.distribution.layout();
+    match (node.daemon().and_then(|daemon| daemon.unit.as_ref()), layout.units) {
         (Some(unit), _) => (name(unit.as_str()), None),
         (None, Some([server, worker])) => (name(server), Some(name(worker))),
-        (None, None) => (name("containerd"), None),
+        (None, None) => (name(layout.daemon), None),
     }
 }
 
@@ -51,7 +49,7 @@ fn in_prose((first, on_worker): (String, Option<String>)) -> String {
 pub fn restart(node: &NodeProfile) -> Option<String> {
     let Owner::Daemon(distribution) = owner(node) else { return None };
     Some(match distribution {
-        Distribution::MicroK8s => "snap restart microk8s.daemon-containerd".into(),
+        Distribution::MicroK8s => format!("snap restart {}", distribution.layout().snap_service?),
         Distribution::Bottlerocket => bottlerocket::REBOOT.into(),
         Distribution::Talos => "talosctl -n NODE service cri restart".into(),
         Distribution::K3s | Distribution::Rke2 | Distribution::K0s | Distribution::Stock => {
@@ -63,11 +61,6 @@ pub fn restart(node: &NodeProfile) -> Option<String> {
     })
 }
 
-/// Until containerd collects its garbage, a removed blob's file stays, and a pull may take it back.
-pub fn collect_garbage(ctr: &str) -> String {
-    format!("{ctr} -n k8s.io leases rm --sync \"$({ctr} -n k8s.io leases create)\"")
-}
-
 /// The end of a sentence about a setting that only a daemon has to be restarted for.
 pub fn then_restart(node: &NodeProfile) -> String {
     match owner(node) {
@@ -77,7 +70,10 @@ pub fn then_restart(node: &NodeProfile) -> String {
             "; then apply the machine config and reboot, with talosctl".into()
         }
         Owner::Daemon(Distribution::Bottlerocket) => "; then reboot, with apiclient".into(),
-        Owner::Daemon(Distribution::MicroK8s) => "; then restart microk8s.daemon-containerd".into(),
+        Owner::Daemon(Distribution::MicroK8s) => format!(
+            "; then restart {}",
+            node.distribution.layout().snap_service.unwrap_or_default()
+        ),
         Owner::Daemon(_) => format!("; then restart {}", in_prose(units(node))),
     }
 }
@@ -99,53 +95,5 @@ pub fn env_file(node: &NodeProfile) -> String {
         Owner::Daemon(Distribution::K0s | Distribution::Stock) => {
             of_unit("/etc/systemd/system/", ".service.d/http-proxy.conf")
         }
-    }
-}
-
-/// Where a change to containerd's config lasts. Distributions write the file itself at each start.
-pub fn config_source(node: &NodeProfile) -> String {
-    let containerd = &node.containerd;
-    let beside = |name| containerd.config_file.with_file_name(name).display().to_string();
-    match node.distribution {
-        Distribution::K3s | Distribution::Rke2 if containerd.config_version >= 3 => {
-            beside("config-v3.toml.tmpl")
-        }
-        Distribution::K3s | Distribution::Rke2 => beside("config.toml.tmpl"),
-        Distribution::MicroK8s => beside("containerd-template.toml"),
-        Distribution::K0s if containerd.config_files.len() > 1 => {
-            "a .toml file in /etc/k0s/containerd.d".into()
-        }
-        Distribution::Bottlerocket => {
-            "settings.container-runtime or settings.container-registry".into()
-        }
-        Distribution::Talos => format!("{TALOS_CUSTOMIZATION} under machine.files"),
-        Distribution::K0s | Distribution::Stock => containerd.config_file.display().to_string(),
-    }
-}
-
-/// What the `hosts.toml` files are generated from, where they are.
-pub fn hosts_source(node: &NodeProfile) -> Option<String> {
-    let Owner::Daemon(distribution) = owner(node) else { return None };
-    match (distribution, &node.containerd.registries_file) {
-        (Distribution::Talos, _) => Some("machine.registries of the machine config".into()),
-        (Distribution::Bottlerocket, _) => Some("settings.container-registry".into()),
-        (_, Some(file)) => Some(file.display().to_string()),
-        (_, None) => distribution.layout().registries.map(String::from),
-    }
-}
-
-/// Where the login for `mirror` goes. It completes "Give the mirror a login, as …".
-pub fn mirror_login(mirror: &Host, node: &NodeProfile) -> String {
-    let then = then_restart(node);
-    match (owner(node), hosts_source(node)) {
-        (Owner::Daemon(Distribution::Talos), _) => {
-            format!("machine.registries.config.\"{mirror}\".auth in the machine config{then}")
-        }
-        (Owner::Daemon(Distribution::Bottlerocket), _) => {
-            format!("an entry for {mirror} in settings.container-registry.credentials{then}")
-        }
-        (_, Some(file)) => format!("configs.\"{mirror}\".auth in {file}{then}"),
-        (Owner::OtherRuntime, None) => "an entry in the runtime's own auth file".into(),
-        (_, None) => "an Authorization header in its hosts.toml entry".into(),
     }
 }

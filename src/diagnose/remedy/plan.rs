@@ -2,10 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::model::{
-    Digest,
-    profile::{FileState, Proxy, Snapshot, TrustTool},
-};
+use crate::model::profile::{FileState, Proxy, Snapshot, TrustTool};
 
 #[derive(Default)]
 pub struct Plan {
@@ -22,9 +19,10 @@ pub enum Condition {
     Unchanged(Snapshot),
     Absent(PathBuf),
     /// No link gives one of the `neighbours`, which are patterns, this directory or its
-    /// `hosts.toml`. One that is called `other_name` is for the same thing.
+    /// `file`, if that is not empty. One that is called `other_name` is for the same thing.
     NotShared {
         directory: PathBuf,
+        file: &'static str,
         other_name: String,
         neighbours: Vec<PathBuf>,
     },
@@ -92,10 +90,7 @@ pub enum Step {
     RebuildBundle(TrustTool),
     Restart,
     RestartWithNewUnit,
-    RemoveBlob {
-        ctr: String,
-        digest: Digest,
-    },
+    Run(Task),
     /// A person must do this, so the plan has no script.
     ByHand {
         advice: String,
@@ -111,6 +106,17 @@ impl Step {
     pub fn create(file: PathBuf, lines: impl IntoIterator<Item = String>) -> Self {
         Self::Create { file, lines: lines.into_iter().map(Line::Text).collect() }
     }
+}
+
+/// Commands of the runtime's own. They have no undo, so no signal may cut them short.
+pub struct Task {
+    /// What it changes, for the script's comment.
+    pub effect: String,
+    /// The lines for a person to type.
+    pub lines: Vec<String>,
+    /// A test that the script makes first, and what it says if that fails.
+    pub check: (String, &'static str),
+    pub commands: Vec<String>,
 }
 
 /// A file to copy. All but `CaAt` are the user's to supply.
@@ -170,4 +176,15 @@ impl Line {
 /// With words in place of the login.
 pub fn with_login(proxy: &Proxy) -> String {
     format!("{}://USER:PASSWORD@{}", proxy.kind, proxy.host)
+}
+
+/// The step before a change to `directory`, which a link makes one with `other`.
+pub fn separate(directory: &Path, other: &Path) -> Step {
+    let advice = format!(
+        "First replace the link with a copy: {} and {} share their settings, so this change would \
+         apply to both.",
+        directory.display(),
+        other.display()
+    );
+    Step::by_hand(advice, [])
 }

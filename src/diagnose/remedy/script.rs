@@ -17,9 +17,12 @@ use super::{
     place::{Owner, owner},
     plan::{Plan, Step},
 };
-use crate::model::{
-    profile::{EnvSource, NodeProfile, Notice},
-    text,
+use crate::{
+    diagnose::runtime::terms::terms,
+    model::{
+        profile::{EnvSource, NodeProfile, Notice},
+        text,
+    },
 };
 
 const START: &str = r#"(
@@ -30,7 +33,7 @@ stop() { printf 'pullprobe: %s Nothing was changed.\n' "$1" >&2; exit 1; }"#;
 /// None where a person must act, or where the probe has only guessed at the node's settings.
 pub fn write(plan: &Plan, node: &NodeProfile) -> Option<String> {
     let has_seen_daemon = node.env_source != EnvSource::Caller
-        && (node.containerd.pid.is_some() || node.has_host_root);
+        && (node.daemon()?.pid.is_some() || node.has_host_root);
     if !matches!(owner(node), Owner::Daemon(_)) || !(has_seen_daemon || plan.only_restarts()) {
         return None;
     }
@@ -52,14 +55,14 @@ pub fn write(plan: &Plan, node: &NodeProfile) -> Option<String> {
 fn part(step: &Step, plan: &Plan, node: &NodeProfile) -> Option<Part> {
     Some(match step {
         Step::MakeHostsDir(directory) => files::new_directory(directory, plan),
-        Step::Copy { from, to } => files::copy(from, to, plan),
+        Step::Copy { from, to } => files::copy(from, to, plan, terms(node).hosts_file),
         Step::Create { file, lines } => files::create(file, lines),
         Step::Edit(edit) => files::edit(edit),
         Step::Link { target, link } => files::link(target, link),
         Step::RebuildBundle(tool) => service::rebuild_bundle(*tool),
         Step::Restart => service::restart(node, false),
         Step::RestartWithNewUnit => service::restart(node, true),
-        Step::RemoveBlob { ctr, digest } => service::remove_blob(ctr, digest),
+        Step::Run(task) => service::run(task),
         Step::ByHand { .. } => return None,
     })
 }

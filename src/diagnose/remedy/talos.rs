@@ -38,7 +38,7 @@ pub fn time_server() -> Vec<String> {
 }
 
 /// Talos merges this one file into containerd's config.
-pub fn containerd_config(toml: &[String]) -> Vec<String> {
+pub fn cri_config(toml: &[String]) -> Vec<String> {
     let mut patch = lines(&format!(
         "machine:\n  files:\n  - path: {TALOS_CUSTOMIZATION}\n    op: create\n    content: |"
     ));

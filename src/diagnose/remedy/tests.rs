@@ -1,12 +1,15 @@
 use super::{place::env_file, *};
 use crate::{
+    diagnose::{containerd::remedy::Change, runtime::terms::mirror_login},
     model::{
         Cause, Digest, Host, Quoted,
+        containerd::{ContainerdNode, ContainerdProfile},
         profile::{
-            ContainerdProfile,
+            DaemonProfile,
             Distribution::{Bottlerocket, K0s, K3s, MicroK8s, Rke2, Stock, Talos},
-            ProxySettings, Puller, Setup, TrustStore, TrustTool,
+            ProxySettings, Puller, TrustStore, TrustTool,
         },
+        runtime::RuntimeProfile,
     },
     verdict::fixtures::{self, MIRROR},
 };
@@ -14,25 +17,29 @@ use crate::{
 fn node(distribution: Distribution) -> NodeProfile {
     let layout = distribution.layout();
     let containerd = ContainerdProfile {
-        socket: layout.socket.into(),
+        daemon: DaemonProfile {
+            socket: layout.socket.into(),
+            config_files: vec![layout.config.into(), "/imported.toml".into()],
+            unit: layout.units.map(|[_, worker]| Quoted::of(worker)),
+            pid: Some(1),
+            ..DaemonProfile::default()
+        },
         config_file: layout.config.into(),
-        config_files: vec![layout.config.into(), "/imported.toml".into()],
         config_version: 3,
         config_path: layout.hosts_dir.into(),
-        unit: layout.units.map(|[_, worker]| Quoted::of(worker)),
-        pid: Some(1),
-        setup: Setup {
-            trust: TrustStore { tool: Some(TrustTool::Debian), has_hand_added_roots: false },
-            ..Setup::default()
-        }
-        .into(),
         ..ContainerdProfile::default()
     };
-    NodeProfile { distribution, containerd, ..fixtures::node() }
+    let runtime = RuntimeProfile::Containerd(Box::new(containerd));
+    let trust_store = TrustStore { tool: Some(TrustTool::Debian), has_hand_added_roots: false };
+    NodeProfile { distribution, runtime, trust_store, ..fixtures::node() }
 }
 
 fn ca() -> Ca<'static> {
     Ca::on_node(&Host::new(MIRROR, None), "/ca".as_ref())
+}
+
+fn changed(change: &Change<'_>, node: &NodeProfile) -> String {
+    Finding::new(Cause::Busy, "").change("Do it", change, &ContainerdNode::of(node).unwrap()).fix
 }
 
 fn fix(remedy: Remedy<'_>, node: &NodeProfile) -> String {
@@ -92,8 +99,15 @@ fn every_remedy_names_each_distributions_own_place() {
     ];
     let ctr =
         ["k3s ctr", "rke2/bin/ctr -a /run/k3s", "k0s ctr", "microk8s ctr", "talosctl", " ctr"];
+    let changes = [
+        (Change::SetConfigPath("/d".as_ref()), config),
+        (Change::Import("/d/a.toml".as_ref()), config),
+        (Change::AddUnpackConfig, config),
+        (Change::RemoveBlob(&digest), ctr),
+    ];
     for (at, distribution) in [K3s, Rke2, K0s, MicroK8s, Talos, Stock].into_iter().enumerate() {
-        for (remedy, places) in [
+        let node = node(distribution);
+        for (fix, places) in [
             (Remedy::Restart, restart),
             (Remedy::TrustCa(ca()), same("update-ca-certificates", "TrustedRootsConfig")),
             (Remedy::SetEnv(EnvChange::GoSwitch("a=1")), env),
@@ -120,9 +134,6 @@ fn every_remedy_names_each_distributions_own_place() {
                 ],
             ),
             (on_host(HostSetting::PlainHttp), hosts("endpoints: [\"http://mirror")),
-            (Remedy::SetConfigPath("/d".as_ref()), config),
-            (Remedy::Import("/d/a.toml".as_ref()), config),
-            (Remedy::AddUnpackConfig, config),
             (Remedy::Run(Command::SyncClock), same("timedatectl", "time: {servers")),
             (Remedy::Run(Command::DetachMount("/m".as_ref())), same("umount -l", "reboot")),
             (
@@ -136,9 +147,11 @@ fn every_remedy_names_each_distributions_own_place() {
                     "override_path",
                 ],
             ),
-            (Remedy::Run(Command::RemoveBlob(&digest)), ctr),
-        ] {
-            let fix = fix(remedy, &node(distribution));
+        ]
+        .map(|(remedy, places)| (fix(remedy, &node), places))
+        .into_iter()
+        .chain(changes.iter().map(|(change, places)| (changed(change, &node), *places)))
+        {
             assert!(fix.contains(places[at]) && !fix.contains('*'), "{distribution:?}: {fix}");
             let needs_shell = ["systemctl", "update-ca", "&&"].iter().any(|it| fix.contains(it));
             assert!(distribution != Talos || !needs_shell, "{fix}");
@@ -162,14 +175,18 @@ fn on_bottlerocket_every_remedy_goes_through_its_api() {
         (on_host(HostSetting::Ca(ca())), "pki"),
         (on_host(HostSetting::ClientCertificate), no_key),
         (on_host(HostSetting::PlainHttp), "http://mirror"),
-        (Remedy::SetConfigPath("/d".as_ref()), no_key),
-        (Remedy::Import("/d/a.toml".as_ref()), no_key),
-        (Remedy::AddUnpackConfig, no_key),
         (Remedy::Run(Command::SyncClock), "time-servers"),
         (Remedy::Run(Command::DetachMount("/m".as_ref())), "reboot"),
     ] {
         let fix = fix(remedy, &node(Bottlerocket));
         assert!(fix.contains(expected) && fix.contains("apiclient"), "{fix}");
+    }
+    for change in [
+        Change::SetConfigPath("/d".as_ref()),
+        Change::Import("/d/a.toml".as_ref()),
+        Change::AddUnpackConfig,
+    ] {
+        assert!(changed(&change, &node(Bottlerocket)).contains(no_key));
     }
 }
 
@@ -193,7 +210,7 @@ fn sentences_name_each_distributions_own_place() {
 #[test]
 fn an_unknown_role_names_both_units() {
     let mut node = node(Rke2);
-    node.containerd.unit = None;
+    fixtures::containerd(&mut node).daemon.unit = None;
     for text in [fix(Remedy::Restart, &node), env_file(&node), then_restart(&node)] {
         assert!(text.contains("rke2-server") && text.contains("rke2-agent"), "{text}");
     }
@@ -201,9 +218,9 @@ fn an_unknown_role_names_both_units() {
 
 #[test]
 fn no_fix_sends_a_caller_or_another_runtime_to_containerd() {
-    let mut displaced = node(Stock);
-    displaced.containerd.is_displaced = true;
-    for node in [displaced, NodeProfile { puller: Puller::Caller, ..node(Talos) }] {
+    let other =
+        NodeProfile { runtime: RuntimeProfile::Unfollowed("/crio.sock".into()), ..node(Stock) };
+    for node in [other, NodeProfile { puller: Puller::Caller, ..node(Talos) }] {
         for remedy in
             [Remedy::Restart, Remedy::TrustCa(ca()), Remedy::SetEnv(EnvChange::GoSwitch("a=1"))]
         {
@@ -216,7 +233,7 @@ fn no_fix_sends_a_caller_or_another_runtime_to_containerd() {
 #[test]
 fn there_is_a_script_only_for_a_daemon_that_was_seen_on_a_node_with_a_shell() {
     let mut hidden = node(Stock);
-    hidden.containerd.pid = None;
+    fixtures::containerd(&mut hidden).daemon.pid = None;
     let caller = NodeProfile { puller: Puller::Caller, ..node(Stock) };
     let without = [node(Talos), node(Bottlerocket), hidden, caller].map(|node| (node, false));
     let with = [Stock, K3s, Rke2, K0s, MicroK8s].map(|it| (node(it), true));

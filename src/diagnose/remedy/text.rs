@@ -16,7 +16,7 @@ const IS_PAIR: &str = "key=$(openssl pkey -pubout -in client.key) && \
 
 impl Finding {
     /// Words `plan` as the fix, and makes it the script if a machine can follow it.
-    pub(super) fn follow(self, lead: &str, plan: &Plan, node: &NodeProfile) -> Self {
+    pub(in crate::diagnose) fn follow(self, lead: &str, plan: &Plan, node: &NodeProfile) -> Self {
         let cautions = cautions(plan, self.cause, node);
         let script = script::write(plan, node).filter(|_| cautions.is_empty());
         let mut finding = cautions.into_iter().fold(Self { script, ..self }, Self::fix).fix(lead);
@@ -35,19 +35,22 @@ impl Finding {
     }
 
     /// Adds a line to type. In a command, its outside parts must have been quoted.
-    pub(super) fn line(self, line: impl AsRef<str>) -> Self {
+    pub(in crate::diagnose) fn line(self, line: impl AsRef<str>) -> Self {
         match line.as_ref() {
             long if long.len() > MAX_LINE => self.fix("(Here is a line too long to show.)"),
             line => self.fix(format!("  {line}")),
         }
     }
 
-    pub(super) fn lines(self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub(in crate::diagnose) fn lines(
+        self,
+        lines: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
         lines.into_iter().fold(self, Self::line)
     }
 
     /// A change to Talos's machine config.
-    pub(super) fn patch(self, lead: &str, patch: Vec<String>) -> Self {
+    pub(in crate::diagnose) fn patch(self, lead: &str, patch: Vec<String>) -> Self {
         let lead = lead.trim_end_matches(':');
         self.fix(format!("{lead} (in the machine config, with this as patch.yaml):"))
             .lines(patch)
@@ -88,9 +91,7 @@ fn words(step: &Step, node: &NodeProfile) -> (Option<String>, Vec<String>) {
         Step::RestartWithNewUnit => {
             ["systemctl daemon-reload".into()].into_iter().chain(place::restart(node)).collect()
         }
-        Step::RemoveBlob { ctr, digest } => {
-            vec![format!("{ctr} -n k8s.io content rm {digest}"), place::collect_garbage(ctr)]
-        }
+        Step::Run(task) => task.lines.clone(),
     };
     (None, commands)
 }

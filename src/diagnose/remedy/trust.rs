@@ -13,7 +13,7 @@ pub fn copy(ca: &Ca<'_>, to: &Path) -> Step {
 }
 
 pub fn system_wide(ca: &Ca<'_>, node: &NodeProfile) -> Plan {
-    let store = &node.containerd.setup.trust;
+    let store = &node.trust_store;
     // Go loads every file in these directories, beside the bundle. OpenSSL does not.
     let mut directories = node.roots.sources.iter().skip(1).map(|(directory, _)| directory);
     let loaded = directories.next().filter(|_| node.puller != Puller::GetUrl);

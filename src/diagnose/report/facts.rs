@@ -2,7 +2,10 @@
 
 use super::settings;
 use crate::{
-    diagnose::words,
+    diagnose::{
+        runtime::{dispatch, terms::terms},
+        words,
+    },
     model::{
         Digest, NameServers, NodeFacts, Quoted,
         observation::{RootSurvey, SettingsSurvey},
@@ -15,12 +18,15 @@ pub fn facts(node: &NodeProfile, survey: &SettingsSurvey, roots: &RootSurvey) ->
     let line = |line: String| text::printable(&line, 2000);
     let proxies = [&node.proxy.https, &node.proxy.http].into_iter().flatten().map(settings::proxy);
     let no_proxy = survey.no_proxy.iter().map(|list| format!("NO_PROXY={list}"));
-    let own_logins = survey.runtime_logins.iter().map(|it| format!("containerd's own, for {it}"));
+    let own_logins = survey
+        .runtime_logins
+        .iter()
+        .map(|it| format!("{capitalised}'s own, for {it}", capitalised = terms(node).capitalised));
     let routes = survey.routes.iter().map(|route| line(settings::registry_name(route)));
     let cas = routes.clone().zip(roots.by_route.iter().map(|roots| names(roots)));
     NodeFacts {
-        puller: if node.containerd.uses_transfer { "transfer service" } else { "local" }.into(),
-        sandbox_image: line(node.containerd.sandbox_image().into()),
+        puller: dispatch::puller_kind(node).into(),
+        sandbox_image: line(node.sandbox_image().into()),
         hosts: routes.zip(survey.routes.iter().map(|route| hosts(route))).collect(),
         host_cas: cas.filter(|(_, cas)| !cas.is_empty()).collect(),
         proxy: proxies.chain(no_proxy).map(line).collect(),

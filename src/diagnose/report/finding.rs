@@ -3,14 +3,12 @@
 use super::overview::Overview;
 use crate::{
     diagnose::{
-        catalog,
-        containerd::{earlier_pulls, unmount, unpack, verifier},
         context::PullContext,
         file, forecast,
         net::{connect, dns, hint},
         pod::{self, kubelet_error},
         registry::{self, auth, image, misplaced_login, reference},
-        runtime::{daemon, disagreement, notice},
+        runtime::{daemon, disagreement, dispatch, notice, terms::terms},
     },
     model::{
         Cause, Finding,
@@ -44,49 +42,51 @@ impl Wording<'_> {
     }
 
     fn fault(&self, fault: &Fault) -> Finding {
-        let (node, leaked) = (self.node, &self.runtime.leaked_mounts);
+        let node = self.node;
         match (fault, self.pull.map(|(pull, _)| pull)) {
             (Fault::InvalidName(why), _) => reference::invalid(self.image, why),
-            (Fault::Daemon(fault), _) => daemon::daemon(fault, node),
+            (Fault::Daemon(fault), _) => dispatch::daemon_fault(fault, node),
             (Fault::DaemonLost(lost), _) => daemon::lost(lost, node),
             (Fault::Interrupted, _) => daemon::interrupted(),
-            (Fault::NoRuntimeToPull, _) => daemon::cannot_pull(),
-            (Fault::Leftover { namespace, failure }, _) => daemon::leftover(namespace, failure),
-            (Fault::NeverPull, _) => pod::never_pulled(),
+            (Fault::NoRuntimeToPull, _) => daemon::cannot_pull(node),
+            (Fault::NeverPull, _) => pod::never_pulled(node),
             (Fault::NeverPullWithheld, _) => pod::never_pulled_and_withheld(),
             (Fault::DidNotRecur(error), _) => kubelet_error::did_not_recur(error),
-            (Fault::PresenceUnknown, _) => pod::presence_unknown(),
+            (Fault::PresenceUnknown, _) => pod::presence_unknown(node),
             (Fault::MalformedSecret(problem), _) => pod::malformed_secret(problem),
-            (Fault::Notice(found), _) => notice::notice(found, node),
+            (Fault::Notice(found), _) => notice::notice(found, node, dispatch::notice),
             (Fault::Detour(detour), _) => match &detour.error {
                 NetError::Dns(failure) => dns::skipped_server(failure),
                 _ => connect::skipped_address(fault.cause(), detour, node),
             },
             (Fault::File(fault), _) => file::fault(fault, node),
             (Fault::Forecast(found), _) => forecast::forecast(found),
-            (Fault::Verifier(fault), _) => verifier::fault(fault),
             (Fault::Image(fault), _) => image::fault(fault, node),
-            (Fault::Store(fault, layer), _) => unpack::fault(fault, layer.as_ref(), leaked, node),
-            (Fault::AtContainerStart(fault, layer), _) => {
-                unpack::at_container_start(unpack::fault(fault, layer.as_ref(), leaked, node))
-            }
-            (Fault::NothingDownloaded, _) => earlier_pulls::nothing_downloaded(),
-            (Fault::HeldUp(held_up), _) => earlier_pulls::held_up(held_up, node),
-            (Fault::Scanners(scanners), _) => unmount::scanners(scanners, node),
-            (Fault::LostSnapshots(lost), _) => unpack::lost_snapshots(lost, node),
-            (Fault::LeakedMounts, _) => unmount::leaked(leaked, node),
+            (
+                Fault::Verifier(_)
+                | Fault::Store(..)
+                | Fault::AtContainerStart(..)
+                | Fault::NothingDownloaded
+                | Fault::HeldUp(_)
+                | Fault::Scanners(_)
+                | Fault::LostSnapshots(_)
+                | Fault::LeakedMounts
+                | Fault::Leftover { .. },
+                _,
+            ) => dispatch::store_fault(fault, self.runtime, node),
             (Fault::BadFile(bad), Some(pull)) => notice::bad_file(bad, pull),
             (Fault::Hint(found), Some(pull)) => hint::hint(found, pull),
             (Fault::Registry(fault), Some(pull)) => registry::fault(fault, pull),
             (Fault::Disagreement(found), _) => disagreement::disagreement(found, node),
             (Fault::BadFile(_) | Fault::Hint(_) | Fault::Registry(_), None) => {
-                let catalog::Entry { meaning, fix } = catalog::entry(fault.cause());
-                Finding::new(fault.cause(), meaning).fix(fix)
+                dispatch::in_general(fault.cause())
             }
         }
     }
 
     fn note(&self, finding: Finding, note: &Note, fault: &Fault) -> Finding {
+        let runtime = terms(self.node).name;
+        let capitalised = terms(self.node).capitalised;
         match note {
             Note::PassedOver => fault.registry().into_iter().fold(finding, passed_over),
             Note::NodeHasImage => finding.and(
@@ -102,19 +102,19 @@ impl Wording<'_> {
                  copy of them, so its own pull needs less room and may fit.",
             ),
             Note::BeyondUnverified => finding
-                .and(
+                .and(format!(
                     "The probe got here over TLS that it could not verify, and so sent no login: \
-                     containerd may well get through.",
-                )
-                .fix(
-                    "To have containerd make the real pull, run pullprobe IMAGE --runtime-pull \
-                    on the node.",
-                ),
+                     {runtime} may well get through."
+                ))
+                .fix(format!(
+                    "To have {runtime} make the real pull, run pullprobe IMAGE --runtime-pull on \
+                     the node."
+                )),
             Note::WorksAnonymously(login) => auth::works_anonymously(finding, login.as_ref()),
-            Note::EndsAtWebSite => finding.and(
-                "containerd then goes on to docker.io, which is a web site, so its own error \
-                 speaks of text/html or of that host.",
-            ),
+            Note::EndsAtWebSite => finding.and(format!(
+                "{capitalised} then goes on to docker.io, which is a web site, so its own error \
+                 speaks of text/html or of that host."
+            )),
             Note::OnlyMirrorKnowsDigest => finding
                 .and(
                     "This mirror answered for the tag, and upstream does not have what it named. \
@@ -141,9 +141,9 @@ impl Wording<'_> {
             Note::UnreadLogins => {
                 self.pull.iter().fold(finding, |finding, (pull, _)| auth::unread(finding, pull))
             }
-            Note::RuntimePullWorked => {
-                finding.and("containerd's own pull worked all the same, and the daemon is right.")
-            }
+            Note::RuntimePullWorked => finding.and(format!(
+                "{capitalised}'s own pull worked all the same, and the daemon is right."
+            )),
             Note::RuntimePullFailed(said) => finding.with("runtime_pull", said),
         }
     }

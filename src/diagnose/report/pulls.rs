@@ -2,7 +2,7 @@
 
 use super::{finding::node_finding, result};
 use crate::{
-    diagnose::remedy::Remedy,
+    diagnose::{remedy::Remedy, runtime::terms::terms},
     model::{
         Cause, Download, Finding, PullsReport, SCHEMA_VERSION, Verdict,
         observation::{Fault, RuntimeCheck, Traffic},
@@ -62,8 +62,11 @@ fn finding(verdict: Verdict, blocks_every_pull: bool, node: &NodeProfile) -> Opt
             let summary = format!("A download gets no bytes, and {behind} waits behind it.");
             let finding = Finding::new(Cause::LayerStalled, summary)
                 .fix("Probe its image to see whether a new download would hang too.");
-            let lead = "To end it, stop the command that began the pull, or restart containerd:";
-            Some(finding.remedy(lead, Remedy::Restart, node))
+            let lead = format!(
+                "To end it, stop the command that began the pull, or restart {runtime}:",
+                runtime = terms(node).name
+            );
+            Some(finding.remedy(&lead, Remedy::Restart, node))
         }
     }
 }

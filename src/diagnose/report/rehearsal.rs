@@ -8,7 +8,8 @@ use self::sentences::{describe, paragraph};
 use super::finding::Wording;
 use crate::{
     diagnose::{
-        remedy::{env_file, hosts_source, then_restart},
+        remedy::{env_file, then_restart},
+        runtime::terms::{route_file, terms},
         words::puller,
     },
     model::{
@@ -234,12 +235,7 @@ impl Told<'_> {
                 env_file(node)
             ),
             (Change::LeaveOutMirror(_), _) => {
-                let source = self.route.source.as_ref().unwrap_or(&self.route.hosts_file);
-                let place = match hosts_source(node) {
-                    Some(generator) => format!("{generator}{then}"),
-                    None if source.ends_with("hosts.toml") => source.display().to_string(),
-                    None => format!("{}{then}", source.display()),
-                };
+                let place = route_file(self.route, node);
                 format!(
                     "As a stopgap, take it out of {place}. An image that only this mirror has \
                      will then not pull, so it is better to mend the mirror."
@@ -283,7 +279,8 @@ impl Told<'_> {
             Change::SetScheme { to: Scheme::Https, .. } => {
                 format!(
                     "Find the port on which {host} serves TLS, and name it with https:// in its \
-                 hosts.toml or mirror entry."
+                     {hosts} or mirror entry.",
+                    hosts = terms(self.wording.node).hosts_file
                 )
             }
             Change::TrustCa { why: UnloadedCa::InShell(_) | UnloadedCa::Staged, .. }

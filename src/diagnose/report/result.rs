@@ -8,7 +8,11 @@ use super::{
     rehearsal, trail, what_if,
 };
 use crate::{
-    diagnose::{context::PullContext, remedy},
+    diagnose::{
+        context::PullContext,
+        remedy,
+        runtime::{dispatch, terms::terms},
+    },
     model::{
         Depth, Finding, ImageResult, Job, Node, Quoted, SettingsView,
         observation::{
@@ -22,17 +26,18 @@ use crate::{
 };
 
 pub fn node(node: &NodeProfile, runtime: &RuntimeCheck) -> Node {
-    let version = node.containerd.reported_version.as_ref();
+    let version = node.daemon().and_then(|daemon| daemon.reported_version.as_ref());
     let other = match &runtime.fault {
-        Some(DaemonFault::NotContainerd {
-            runtime: OtherRuntime { state: RuntimeState::Answers(Some(said)), .. },
-        }) => Some(said.to_string()),
+        Some(DaemonFault::Unfollowed(OtherRuntime {
+            state: RuntimeState::Answers(Some(said)),
+            ..
+        })) => Some(said.to_string()),
         _ => None,
     };
     Node {
         name: node.name.to_string(),
-        runtime: version.map(|version| format!("containerd {version}")).or(other),
-        snapshotter: version.map(|_| node.containerd.snapshotter.to_string()),
+        runtime: version.map(|version| format!("{} {version}", terms(node).name)).or(other),
+        snapshotter: version.and(dispatch::storage_driver(node)),
         platform: node.platform.to_string(),
         view: match node.env_source {
             EnvSource::Daemon(_) | EnvSource::ServiceFiles => SettingsView::Daemon,
@@ -86,7 +91,7 @@ pub fn result(
         reference: pull.reference.clone().ok(),
         digest: judgement.digest().cloned(),
         verdict: judgement.outcome.verdict(),
-        stages: judgement.stages.iter().map(trail::stage).collect(),
+        stages: judgement.stages.iter().map(|stage| trail::stage(stage, node)).collect(),
         depth: pull.depth,
         present: match (&pull.runtime_pull, &pull.presence) {
             (Some(RuntimePull::Ended { outcome: Ok(()), .. }), _)
@@ -125,7 +130,7 @@ pub fn file_result(
         verdict: judgement.outcome.verdict(),
         failure,
         warnings,
-        stages: judgement.stages.iter().map(trail::stage).collect(),
+        stages: judgement.stages.iter().map(|stage| trail::stage(stage, node)).collect(),
         hosts_needed: hosts_needed(&fetch.connections),
         trail: judgement.trail.iter().map(|entry| trail::step(entry, None, node)).collect(),
         ..ImageResult::empty(url.to_string(), Depth::Sample)

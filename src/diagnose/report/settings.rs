@@ -4,7 +4,10 @@ use std::path::Path;
 
 use super::{finding::node_finding, result, what_if};
 use crate::{
-    diagnose::{runtime::notice::file_problem, words},
+    diagnose::{
+        runtime::{dispatch, notice::file_problem, terms::terms},
+        words,
+    },
     model::{
         NodeFacts, SCHEMA_VERSION, Setting, SettingsReport,
         observation::{DaemonFault, Fault, KubeletSummary, SettingsSurvey, ShellVariable},
@@ -22,13 +25,12 @@ pub fn settings_report(node: &NodeProfile, survey: &SettingsSurvey) -> SettingsR
     let notices = node.notices.iter().chain(survey.routes.iter().flat_map(|route| &route.notices));
     let notices = notices.cloned().map(Fault::Notice).map(Problem::from);
     let passed_over = survey.runtime.passed_over.clone();
-    let passed_over =
-        passed_over.map(|runtime| Fault::Daemon(DaemonFault::NotContainerd { runtime }));
+    let passed_over = passed_over.map(|runtime| Fault::Daemon(DaemonFault::Unfollowed(runtime)));
     let of_runtime = outcome.problem().cloned().into_iter().chain(passed_over.map(Problem::from));
     let problems = verdict::distinct(of_runtime.chain(notices));
     let mut settings = node_settings(node, survey);
     if !survey.only_in_shell.is_empty() {
-        let variables = survey.only_in_shell.iter().copied().map(shell_variable);
+        let variables = survey.only_in_shell.iter().map(|&variable| shell_variable(variable, node));
         settings.push(Setting::new("only in this shell", variables, None));
     }
     settings.extend(survey.routes.iter().map(|route| route_setting(route)));
@@ -47,45 +49,22 @@ pub fn settings_report(node: &NodeProfile, survey: &SettingsSurvey) -> SettingsR
 }
 
 fn node_settings(node: &NodeProfile, survey: &SettingsSurvey) -> Vec<Setting> {
-    let containerd = &node.containerd;
-    let candidate = node.what_if.config.as_ref().map(|candidate| &candidate.path);
-    let config: Option<&dyn AsRef<Path>> = if let Some(candidate) = candidate {
-        Some(candidate)
-    } else if containerd.config_is_reported {
-        Some(&"the daemon's CRI status")
-    } else if containerd.config_files.is_empty() {
-        None
-    } else {
-        Some(&containerd.config_file)
-    };
-    let data = [containerd.data_dir.display().to_string()]
-        .into_iter()
-        .chain(survey.disk.as_ref().map(words::free_space));
-    let puller = if containerd.uses_transfer { "transfer service" } else { "local" };
-    let config_path = Some(&containerd.config_path).filter(|path| !path.is_empty());
-    let path_source = node.what_if.config_path.as_ref().map_or(config, |_| Some(&"--hosts-dir"));
-    let files = containerd.config_files.iter();
-    let files = files.map(|it| candidate.filter(|_| *it == containerd.config_file).unwrap_or(it));
     let proxies = [&node.proxy.https, &node.proxy.http].into_iter().flatten().map(proxy);
     let no_proxy = survey.no_proxy.iter().map(|list| format!("NO_PROXY={list}"));
-    let own_logins = survey.runtime_logins.iter().map(|it| format!("containerd's own, for {it}"));
-    vec![
-        Setting::new("distribution", [node.distribution.layout().name], None),
-        Setting::new("socket", [containerd.socket.display()], None),
-        Setting::new("daemon", containerd.pid.map(|pid| format!("pid {pid}")), None),
-        Setting::new("config files", files.map(|it| it.display()), None),
-        Setting::new("data", data, None),
-        Setting::new("snapshotter", [&containerd.snapshotter], config),
-        Setting::new("puller", [puller], config),
-        Setting::new("progress timeout", containerd.progress_timeout.map(text::duration), config),
-        Setting::new("sandbox image", &containerd.sandbox_image, config),
-        Setting::new("config_path", config_path, path_source),
+    let own_logins = survey
+        .runtime_logins
+        .iter()
+        .map(|it| format!("{capitalised}'s own, for {it}", capitalised = terms(node).capitalised));
+    let mut settings = vec![Setting::new("distribution", [node.distribution.layout().name], None)];
+    settings.extend(dispatch::settings(node, survey));
+    settings.extend([
         Setting::new("proxy", proxies.chain(no_proxy), Some(&words::env_source(node))),
         Setting::new("trust", words::root_sources(&node.roots), None),
         Setting::new("name servers", name_servers(&node.resolver), Some(&RESOLV_CONF)),
         Setting::new("kubelet", survey.kubelet.iter().flat_map(kubelet), None),
         Setting::new("logins", survey.logins.iter().map(words::login_list).chain(own_logins), None),
-    ]
+    ]);
+    settings
 }
 
 pub(super) fn proxy(proxy: &Proxy) -> String {
@@ -118,9 +97,16 @@ fn kubelet(KubeletSummary { pid, eviction }: &KubeletSummary) -> impl Iterator<I
     lines.into_iter().flatten()
 }
 
-fn shell_variable(ShellVariable { variable, daemon_has_it }: ShellVariable) -> String {
-    let state = if daemon_has_it { "differs from containerd's" } else { "containerd lacks" };
-    format!("{variable}, which {state}")
+fn shell_variable(
+    ShellVariable { variable, daemon_has_it }: ShellVariable,
+    node: &NodeProfile,
+) -> String {
+    let runtime = terms(node).name;
+    if daemon_has_it {
+        format!("{variable}, which differs from {runtime}'s")
+    } else {
+        format!("{variable}, which {runtime} lacks")
+    }
 }
 
 fn route_setting(route: &Route) -> Setting {

@@ -3,9 +3,11 @@
 use std::{cmp::Reverse, net::IpAddr, time::Duration};
 
 use crate::{
+    diagnose::runtime::terms::terms,
     model::{
         PullEstimate, Slowest, Stage, TimelineSpan,
         observation::{Span, Work},
+        profile::NodeProfile,
         text,
     },
     verdict::timing::{Delay, Slowness, Timing, Volume},
@@ -52,7 +54,7 @@ pub fn estimate(took: Duration) -> PullEstimate {
     PullEstimate { duration_ms: text::millis(took), at_least: true }
 }
 
-pub fn slowest(timing: &Timing) -> Option<Slowest> {
+pub fn slowest(timing: &Timing, node: &NodeProfile) -> Option<Slowest> {
     let delay = timing.slowest.as_ref()?;
     let (part, whole) = (text::duration(delay.took), text::duration(timing.total));
     let host = text::printable(&text::list(&delay.host), 260);
@@ -63,7 +65,7 @@ pub fn slowest(timing: &Timing) -> Option<Slowest> {
         kind: <&str>::from(&delay.kind).into(),
         duration_ms: text::millis(delay.took),
         slow: delay.is_slow,
-        fix: delay.is_slow.then(|| fix(delay, &host)),
+        fix: delay.is_slow.then(|| fix(delay, &host, node)),
     })
 }
 
@@ -112,21 +114,23 @@ fn moved(work: &str, place: &str, volume: Volume, took: Duration) -> String {
     format!("{work} {bytes} {place}, at {rate}/s{}", huge.unwrap_or_default())
 }
 
-fn fix(delay: &Delay, host: &str) -> String {
+fn fix(delay: &Delay, host: &str, node: &NodeProfile) -> String {
+    let capitalised = terms(node).capitalised;
     match delay.kind {
         Slowness::Credentials => {
             "Time kubelet's credential provider by hand. Kubelet waits for it \
              whenever it has no cached login, so a longer defaultCacheDuration may help."
                 .into()
         }
-        Slowness::NameServer { answered, silent } => name_server(answered, silent),
+        Slowness::NameServer { answered, silent } => name_server(answered, silent, node),
         Slowness::MirrorMiss { was_reached: true } => format!(
-            "containerd asks {host} first for the manifest and for each blob. Put the image on \
-             that mirror, make it answer a miss at once, or take it out of this registry's mirrors."
+            "{capitalised} asks {host} first for the manifest and for each blob. Put the image on \
+             that mirror, make it answer a miss at once, or take it out of this registry's \
+             mirrors."
         ),
         Slowness::MirrorMiss { was_reached: false } => format!(
-            "containerd tries {host} first for the manifest and for each blob. Repair the way to \
-             it, or take it out of this registry's mirrors."
+            "{capitalised} tries {host} first for the manifest and for each blob. Repair the way \
+             to it, or take it out of this registry's mirrors."
         ),
         Slowness::Connection => format!(
             "Look for lost packets, a dead address or a busy proxy on the way to {host}. \
@@ -151,14 +155,15 @@ fn fix(delay: &Delay, host: &str) -> String {
         Slowness::LargeImage(_) => "The rate is sound, and the image is large. Make it smaller, \
              build it on a base that the nodes have, or pull it before it is needed."
             .into(),
-        Slowness::Disk(_) => "The disk under containerd's root is probably slow or busy: check \
-             its latency and its IOPS limit. A lack of CPU, a virus scanner or very many small \
-             files look the same."
-            .into(),
+        Slowness::Disk(_) => format!(
+            "The disk under {runtime}'s root is probably slow or busy: check its latency and its \
+             IOPS limit. A lack of CPU, a virus scanner or very many small files look the same.",
+            runtime = terms(node).name
+        ),
     }
 }
 
-fn name_server(answered: Option<IpAddr>, silent: Option<IpAddr>) -> String {
+fn name_server(answered: Option<IpAddr>, silent: Option<IpAddr>, node: &NodeProfile) -> String {
     let advice = match (answered, silent) {
         (_, Some(server)) if silent != answered => {
             format!("Repair the name server {server}, or take it out of /etc/resolv.conf.")
@@ -173,5 +178,5 @@ fn name_server(answered: Option<IpAddr>, silent: Option<IpAddr>) -> String {
         ),
         (None, None) => "Check the name servers in /etc/resolv.conf.".into(),
     };
-    advice + " containerd looks a name up again for each connection."
+    format!("{advice} {} looks a name up again for each connection.", terms(node).capitalised)
 }

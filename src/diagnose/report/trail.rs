@@ -1,7 +1,13 @@
 //! The trail and the stages, as the report has them.
 
+use std::path::Path;
+
 use crate::{
-    diagnose::{brief, containerd::brief_store, file, words},
+    diagnose::{
+        brief, file,
+        runtime::{dispatch, terms::terms},
+        words,
+    },
     model::{
         Stage, StageResult, Step,
         observation::{Access, DnsOrigin, Event, LayerCheck, Pull, Resolution, TrailEntry},
@@ -13,10 +19,10 @@ use crate::{
 
 const DETAIL_LIMIT: usize = 300;
 
-pub fn stage(verdict: &StageVerdict) -> StageResult {
+pub fn stage(verdict: &StageVerdict, node: &NodeProfile) -> StageResult {
     let reason = verdict.skipped.map(|reason| match reason {
         SkipReason::BeyondDepth => "beyond manifest depth",
-        SkipReason::NoContainerd => "no containerd to ask",
+        SkipReason::NoRuntime => terms(node).not_asked,
         SkipReason::AlreadyPresent => {
             "the image is already present, and the pull policy asks no more"
         }
@@ -60,13 +66,13 @@ pub fn step(
 }
 
 fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
-    let (reference, containerd) =
-        (pull.and_then(|it| it.reference.as_ref().ok()), &node.containerd);
+    let runtime = terms(node).name;
+    let reference = pull.and_then(|pull| pull.reference.as_ref().ok());
     let route = pull.and_then(|it| Some(&it.registry.as_ref()?.route));
     match event {
         Event::NameParsed => text::list(reference),
         Event::UrlParsed => "a valid URL".into(),
-        Event::DaemonAnswered => containerd.socket.display().to_string(),
+        Event::DaemonAnswered => text::list(node.runtime.socket().map(Path::display)),
         Event::RouteChosen => text::list(route.map(|route| hosts(route, node))),
         Event::Resolved(resolution) => resolved(resolution),
         Event::Connected(address) => address.to_string(),
@@ -98,23 +104,23 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
             };
             if hosts.is_empty() { what } else { format!("{what} from {}", text::list(hosts)) }
         }
-        Event::Unpacked(layers) => {
-            let what =
-                layers.map_or(brief_store::layer_name(None), |count| text::count(count, "layer"));
-            format!("{what} on {}", containerd.snapshotter)
+        Event::Unpacked(_) | Event::Unmounted | Event::StoreFailed(..) => {
+            dispatch::store_step(event, node)
         }
-        Event::Unmounted => format!("released in {}", containerd.tmpmounts().display()),
         Event::RuntimePull { worked: true } => {
-            "containerd's own pull worked, and the image is now on the node".into()
+            format!("{runtime}'s own pull worked, and the image is now on the node")
         }
-        Event::RuntimePull { worked: false } => "containerd's own pull did not work".into(),
+        Event::RuntimePull { worked: false } => {
+            format!("{runtime}'s own pull did not work")
+        }
         Event::FileBegan { size: Some(size) } => format!("first bytes of {}", text::bytes(*size)),
         Event::FileBegan { size: None } => "first bytes".into(),
         Event::FileFailed(fault) => file::brief(fault, node),
         Event::RegistryFailed(fault) => brief::registry(fault, node),
-        Event::StoreFailed(fault, layer) => brief_store::store(fault, layer.as_ref()),
         Event::Stopped(Stage::Reference) => "not an image name".into(),
-        Event::Stopped(Stage::Runtime) => "containerd cannot pull for kubelet".into(),
+        Event::Stopped(Stage::Runtime) => {
+            format!("{runtime} cannot pull for kubelet")
+        }
         Event::Stopped(Stage::Config) => "a setting stops the pull".into(),
         Event::Stopped(_) => "the pull stops here".into(),
     }

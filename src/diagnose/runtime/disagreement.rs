@@ -1,5 +1,6 @@
 //! Where containerd's own answer differs from the probe's. The daemon is right.
 
+use super::terms::terms;
 use crate::{
     diagnose::{brief, catalog, remedy::Remedy},
     model::{
@@ -10,17 +11,22 @@ use crate::{
 };
 
 pub fn disagreement(disagreement: &Disagreement, node: &NodeProfile) -> Finding {
+    let runtime = terms(node).name;
     match disagreement {
         Disagreement::Fails { cause, host, said } => fails(*cause, host.as_ref(), said, node),
         Disagreement::GetsPast { fault, said } => gets_past(fault, said, node),
         Disagreement::MirrorInDoubt => {
-            let summary = "Only a mirror has this image, and containerd's config has changed \
-                           since it started, so it may not use that mirror yet.";
-            let lead = "To find out, run pullprobe IMAGE --runtime-pull on the node. Or restart \
-                containerd; running containers go on:";
+            let summary = format!(
+                "Only a mirror has this image, and {runtime}'s config has changed since it \
+                 started, so it may not use that mirror yet."
+            );
+            let lead = format!(
+                "To find out, run pullprobe IMAGE --runtime-pull on the node. Or restart \
+                 {runtime}; running containers go on:"
+            );
             Finding::new(disagreement.cause(), summary)
-                .with("config", &node.containerd.config_files)
-                .remedy(lead, Remedy::Reload, node)
+                .with("config", node.daemon().map(|daemon| &daemon.config_files))
+                .remedy(&lead, Remedy::Reload, node)
         }
     }
 }
@@ -32,24 +38,30 @@ pub fn on_host(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Find
         return fails(fault.cause, Some(host), said, node);
     }
     let summary = format!(
-        "The node's trust files verify {host}, so curl and ctr work, but the running containerd \
-         refuses it: it loaded its roots before the CA was added."
+        "The node's trust files verify {host}, so {others} work, but the running {runtime} refuses \
+         it: it loaded its roots before the CA was added.",
+        others = terms(node).other_clients,
+        runtime = terms(node).name
     );
     let changed: Vec<_> = node.new_root_files.iter().map(|file| &file.path).collect();
     let lead = "Make it load them again with a restart; running containers go on:";
     Finding::new(fault.cause, summary)
         .with("changed_since_start", changed)
-        .with("containerd_said", said)
+        .with(terms(node).said_key, said)
         .remedy(lead, Remedy::Reload, node)
 }
 
 fn fails(cause: Cause, host: Option<&Host>, said: &Quoted, node: &NodeProfile) -> Finding {
     let place = host.map(|host| format!(" at {host}")).unwrap_or_default();
-    let summary = format!(
-        "containerd itself fails{place}, though by the settings that the probe can read it should \
-         not. The daemon is right."
-    );
-    let finding = Finding::new(cause, summary).with("containerd_said", said);
+    let summary = match node.daemon() {
+        Some(_) => format!(
+            "{capitalised} itself fails{place}, though by the settings that the probe can read it \
+             should not. The daemon is right.",
+            capitalised = terms(node).capitalised
+        ),
+        None => format!("The runtime's own pull fails{place}."),
+    };
+    let finding = Finding::new(cause, summary).with(terms(node).said_key, said);
     let stale = node.notices.iter().filter_map(|notice| match notice {
         Notice::Stale { file, .. } => Some(file),
         _ => None,
@@ -63,6 +75,7 @@ fn fails(cause: Cause, host: Option<&Host>, said: &Quoted, node: &NodeProfile) -
 }
 
 fn gets_past(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Finding {
+    let runtime = terms(node).name;
     let why = match fault.stage() {
         Stage::Tls => {
             "It probably still holds a root that has left the trust files, or Go accepts what the \
@@ -75,14 +88,15 @@ fn gets_past(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Findin
     };
     let (host, cause) = (&fault.place.host, fault.cause);
     let summary = format!(
-        "The probe fails at {host} ({cause}), but the running containerd gets past that, and the \
+        "The probe fails at {host} ({cause}), but the running {runtime} gets past that, and the \
          daemon is right. {why}"
     );
-    let fix = "If a file changed, mend it before containerd next restarts, or pulls will fail \
-               then. On the node, pullprobe IMAGE --runtime-pull has containerd make the real \
-               pull.";
+    let fix = format!(
+        "If a file changed, mend it before {runtime} next restarts, or pulls will fail then. On \
+         the node, pullprobe IMAGE --runtime-pull has {runtime} make the real pull."
+    );
     Finding::new(Cause::RuntimeDisagrees, summary)
         .with("probe_saw", brief::registry(fault, node))
-        .with("containerd_said", format!("{said} (asked for a digest that cannot exist)"))
+        .with(terms(node).said_key, format!("{said} (asked for a digest that cannot exist)"))
         .fix(fix)
 }

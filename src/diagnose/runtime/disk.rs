@@ -1,7 +1,8 @@
 //! Disks that are full, or near that or one of kubelet's thresholds.
 
+use super::terms::terms;
 use crate::{
-    diagnose::words::free_space,
+    diagnose::words::{data_dir, free_space},
     model::{
         Cause, Finding,
         observation::{DiskThreshold, Footprint, NoSpaceProof, Shortage, Usage},
@@ -10,10 +11,21 @@ use crate::{
     },
 };
 
-const FREE_SPACE: &str = "Free space there (crictl rmi --prune removes unused images), grow the \
-                          file system, or move containerd's root to a larger one.";
-const FREE_INODES: &str = "Free inodes there (df -i; crictl rmi --prune removes unused images), \
-                           or move containerd's root to a file system with more.";
+fn free_bytes(node: &NodeProfile) -> String {
+    format!(
+        "Free space there (crictl rmi --prune removes unused images), grow the file system, or \
+         move {runtime}'s root to a larger one.",
+        runtime = terms(node).name
+    )
+}
+
+fn free_inodes(node: &NodeProfile) -> String {
+    format!(
+        "Free inodes there (df -i; crictl rmi --prune removes unused images), or move {runtime}'s \
+         root to a file system with more.",
+        runtime = terms(node).name
+    )
+}
 
 /// `what` is the layer in hand.
 pub fn no_space(
@@ -29,16 +41,16 @@ pub fn no_space(
     };
     let verb = if cause == Cause::UnpackNoSpace { "unpacking" } else { "storing" };
     let (lack, fix) = if usage.is_some_and(Usage::is_out_of_inodes) {
-        ("inodes", FREE_INODES)
+        ("inodes", free_inodes(node))
     } else {
-        ("space", FREE_SPACE)
+        ("space", free_bytes(node))
     };
-    let directory = node.containerd.data_dir.display();
+    let directory = data_dir(node);
     let summary = format!("The file system of {directory} ran out of {lack} while {verb} {what}.");
     Finding::new(cause, summary)
         .with("directory", usage.map(|usage| &usage.path))
         .with("when_it_failed", usage.map(free_space))
-        .with("containerd_said", said)
+        .with(terms(node).said_key, said)
         .fix(fix)
 }
 
@@ -52,14 +64,14 @@ fn cannot_fit(
     let verb = if cause == Cause::UnpackNoSpace { "unpack" } else { "store" };
     let (lack, least, fix) =
         if usage.is_some_and(|usage| usage.inodes > 0 && need.inodes > usage.free_inodes) {
-            ("too few free inodes", format!("{} inodes", need.inodes), FREE_INODES)
+            ("too few free inodes", format!("{} inodes", need.inodes), free_inodes(node))
         } else {
-            ("too little free space", text::bytes(need.bytes), FREE_SPACE)
+            ("too little free space", text::bytes(need.bytes), free_bytes(node))
         };
     let summary = format!(
         "The file system of {} has {lack} to {verb} {what}, so a pull fails with \"no space left \
          on device\". The probe counted this, and did not fill the disk.",
-        node.containerd.data_dir.display()
+        data_dir(node)
     );
     Finding::new(cause, summary)
         .with("directory", usage.map(|usage| &usage.path))
@@ -68,7 +80,11 @@ fn cannot_fit(
         .fix(fix)
 }
 
-pub fn pressure(cause: Cause, Shortage { usage, threshold, needed }: &Shortage) -> Finding {
+pub fn pressure(
+    cause: Cause,
+    Shortage { usage, threshold, needed }: &Shortage,
+    node: &NodeProfile,
+) -> Finding {
     let evicts = |least: String, is_past| {
         let opening =
             if is_past { "The disk is already past" } else { "Going on would bring the disk near" };
@@ -105,14 +121,14 @@ pub fn pressure(cause: Cause, Shortage { usage, threshold, needed }: &Shortage) 
         .with("directory", &usage.path)
         .with("space", free_space(usage))
         .with("next_write", (*needed > 0).then(|| text::bytes(*needed)))
-        .fix(if lacks_inodes { FREE_INODES } else { FREE_SPACE })
+        .fix(if lacks_inodes { free_inodes(node) } else { free_bytes(node) })
         .fix(
             "On the node, pullprobe IMAGE --depth manifest checks the way to the registry without \
              writing anything.",
         )
 }
 
-pub fn will_not_fit(bytes: u64, usage: &Usage) -> Finding {
+pub fn will_not_fit(bytes: u64, usage: &Usage, node: &NodeProfile) -> Finding {
     let summary = format!(
         "The image's layers take {} before unpacking, which is more than is free, unless the node \
          already has some.",
@@ -121,5 +137,5 @@ pub fn will_not_fit(bytes: u64, usage: &Usage) -> Finding {
     Finding::new(Cause::LayerNoSpace, summary)
         .with("directory", &usage.path)
         .with("space", free_space(usage))
-        .fix(FREE_SPACE)
+        .fix(free_bytes(node))
 }

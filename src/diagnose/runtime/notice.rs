@@ -2,74 +2,69 @@
 
 use std::{fmt::Display, path::Path};
 
+use super::terms::{hosts_source, terms};
 use crate::{
     diagnose::{
         context::PullContext,
-        remedy::{Remedy, config_source, hosts_source},
+        remedy::Remedy,
         words::{capitalised_puller, env_source, puller},
     },
     model::{
-        Cause, Finding, LoginProblem, Quoted,
-        profile::{
-            BadFile, FileKind, FileProblem, IgnoredFile, IgnoredKey, NodeProfile, Notice,
-            Unfollowed,
-        },
+        Cause, Finding, LoginProblem,
+        profile::{BadFile, FileKind, FileProblem, NodeProfile, Notice, Unfollowed},
+        runtime::RuntimeNotice,
         text,
     },
 };
 
-fn about_file(cause: Cause, summary: String, file: &Path) -> Finding {
+pub fn about_file(cause: Cause, summary: String, file: &Path) -> Finding {
     Finding::new(cause, summary).about(file.display()).with("file", file)
 }
 
 /// Where `hosts.toml` is generated, an edit to it would not last: `lead` then replaces `by_hand`.
-fn mend_hosts(finding: Finding, by_hand: &str, lead: &str, node: &NodeProfile) -> Finding {
+pub fn mend_hosts(finding: Finding, by_hand: &str, lead: &str, node: &NodeProfile) -> Finding {
     let Some(source) = hosts_source(node) else { return finding.fix(by_hand) };
-    let lead = format!("{lead} in {source} (which generates hosts.toml), and restart:");
+    let lead = format!(
+        "{lead} in {source} (which generates {hosts}), and restart:",
+        hosts = terms(node).hosts_file
+    );
     finding.remedy(&lead, Remedy::Restart, node)
 }
 
-pub fn notice(notice: &Notice, node: &NodeProfile) -> Finding {
+/// `of_runtime` words a notice that only one runtime has.
+pub fn notice(
+    notice: &Notice,
+    node: &NodeProfile,
+    of_runtime: fn(&RuntimeNotice, &NodeProfile) -> Finding,
+) -> Finding {
+    let runtime = terms(node).name;
     let (cause, puller) = (notice.cause(), puller(node));
     match notice {
-        Notice::OnlyFor { notice: inner, .. } => self::notice(inner, node),
-        Notice::HostsIgnored { file, why } => hosts_ignored(file, why, node),
-        Notice::HostsInvalid { file, problem } => {
-            let summary = format!(
-                "{} does not parse, so {puller} pulls as if it were not there: {problem}.",
-                file.display()
-            );
-            let by_hand =
-                "Correct the file. It is read again on every pull, so no restart is needed.";
-            mend_hosts(about_file(cause, summary, file), by_hand, "Correct it", node)
-        }
-        Notice::IgnoredSetting { file, key, why } => ignored_key(file, key, *why, node),
-        Notice::NotImported { file } => {
-            let summary = format!(
-                "containerd never reads the registry settings in {}: no imports line names that \
-                 file, and conf.d is not read by default.",
-                file.display()
-            );
-            about_file(cause, summary, file).remedy("Import it:", Remedy::Import(file), node)
-        }
-        Notice::Unfollowed(setting) => unfollowed(setting),
+        Notice::OnlyFor { notice: inner, .. } => self::notice(inner, node, of_runtime),
+        Notice::Runtime(notice) => of_runtime(notice, node),
+        Notice::Unfollowed(setting) => unfollowed(setting, node),
         Notice::Unreadable { path, problem } => unreadable(path, problem, node),
         Notice::HiddenDaemon => {
-            let summary = "containerd's process is out of the probe's sight, so its environment \
-                           and command line are guessed from files.";
+            let summary = format!(
+                "{capitalised}'s process is out of the probe's sight, so its environment and \
+                 command line are guessed from files.",
+                capitalised = terms(node).capitalised
+            );
             Finding::new(cause, summary).fix(
                 "Run as root in the node's PID namespace (hostPID, with SYS_PTRACE), or name the \
                  node's files: pullprobe IMAGE --host-root DIR.",
             )
         }
         Notice::OtherNetwork => {
-            let summary = "The probe is not in containerd's network namespace, so it may reach \
-                           other hosts than containerd does.";
+            let summary = format!(
+                "The probe is not in {runtime}'s network namespace, so it may reach other hosts \
+                 than {runtime} does."
+            );
             Finding::new(cause, summary).fix("Run it on the node's network (hostNetwork: true).")
         }
         Notice::Stale { file, newer_by } => {
             let summary = format!(
-                "{} is {} newer than the running containerd, which may still use the old contents.",
+                "{} is {} newer than the running {runtime}, which may still use the old contents.",
                 file.display(),
                 text::duration(*newer_by)
             );
@@ -104,145 +99,34 @@ fn unreadable(path: &Path, problem: impl Display, node: &NodeProfile) -> Finding
         path.display(),
         puller(node)
     );
-    about_file(Cause::ConfigUnreadable, summary, path)
-        .fix("Run as root. If the file is broken, mend it before containerd next starts.")
+    about_file(Cause::ConfigUnreadable, summary, path).fix(format!(
+        "Run as root. If the file is broken, mend it before {runtime} next starts.",
+        runtime = terms(node).name
+    ))
 }
 
-fn unfollowed(setting: &Unfollowed) -> Finding {
+fn unfollowed(setting: &Unfollowed, node: &NodeProfile) -> Finding {
     let (setting, effect) = match setting {
         Unfollowed::GoSwitch(switch) => (
             format!("GODEBUG={switch}"),
             "it changes Go's TLS or resolver, and the probe follows Go's defaults",
-        ),
-        Unfollowed::RemoteSnapshotter(name) => (
-            format!("snapshotter = \"{name}\""),
-            "it may fetch layers by itself, with settings of its own; the probe downloads and \
-             unpacks them whole",
         ),
         Unfollowed::MulticastDns(source) => (
             format!("{source} in /etc/nsswitch.conf"),
             "it takes a name under .local for multicast DNS, and the probe asks the name servers",
         ),
     };
+    not_followed(&setting, effect, node)
+}
+
+pub fn not_followed(setting: &str, effect: &str, node: &NodeProfile) -> Finding {
     Finding::new(Cause::UnknownSetting, format!("The probe does not follow {setting}: {effect}."))
         .about(setting)
-        .fix(
-            "To have containerd make the real pull as well, run pullprobe IMAGE --runtime-pull \
-            on the node.",
-        )
-}
-
-fn ignored_key(file: &Path, key: &Quoted, why: IgnoredKey, node: &NodeProfile) -> Finding {
-    let why = match why {
-        IgnoredKey::Unknown | IgnoredKey::DialTimeout => "this containerd has no such setting",
-        IgnoredKey::OtherPlugin => {
-            "with this config version, containerd reads registry settings from another plugin's \
-             table"
-        }
-        IgnoredKey::ReplacedByImport => {
-            "an imported file sets the same plugin, and containerd 1.x then replaces the whole \
-             table"
-        }
-        IgnoredKey::LegacyTls => "containerd 2 takes TLS settings only from hosts.toml",
-        IgnoredKey::InlineHost => "containerd 2 takes hosts only from [host.\"…\"] headers",
-        IgnoredKey::HostLacksScheme => {
-            "a name that starts with \"http\" needs its scheme written out"
-        }
-        IgnoredKey::BadRewrite => "it is no regular expression",
-        IgnoredKey::LoginInUrl => "it is dropped, and only a header table can give a host its own",
-    };
-    let setting = format!("{key} in {}", file.display());
-    let summary = format!("{setting} has no effect: {why}.");
-    let finding = Finding::new(Cause::UnknownSetting, summary).about(setting).with("file", file);
-    if file.ends_with("hosts.toml") {
-        let by_hand = "Correct or remove it. A host takes capabilities, ca, client, skip_verify, \
-                       header and override_path.";
-        return mend_hosts(finding, by_hand, "Correct or remove it", node);
-    }
-    let place = if file == node.containerd.config_file || hosts_source(node).is_some() {
-        config_source(node)
-    } else {
-        file.display().to_string()
-    };
-    let lead = format!(
-        "This containerd reads config_path, mirrors and configs under {}. Correct it in {place}, \
-         and restart:",
-        node.containerd.registry_table
-    );
-    finding.remedy(&lead, Remedy::Restart, node)
-}
-
-fn hosts_ignored(file: &Path, why: &IgnoredFile, node: &NodeProfile) -> Finding {
-    let never = |why: &str| {
-        let summary = format!("containerd never reads {}: {why}.", file.display());
-        about_file(Cause::HostsIgnored, summary, file)
-    };
-    let directory = file.parent().unwrap_or(file);
-    let set_path =
-        |why: &str, lead: &str| never(why).remedy(lead, Remedy::SetConfigPath(directory), node);
-    let moved =
-        |why: &str, by_hand: &str| mend_hosts(never(why), by_hand, "Put its settings", node);
-    let containerd = &node.containerd;
-    let is_unsafe =
-        containerd.setup.hosts_dirs.iter().any(|it| it.directory == directory && it.is_unsafe);
-    let can_link = containerd.reads_hosts_dirs()
-        && hosts_source(node).is_none()
-        && !directory.ends_with("_default")
-        && !is_unsafe;
-    let link = |why: &str, found, expected| {
-        let lead = "Make it appear where containerd looks. No restart is needed:";
-        never(why).remedy(lead, Remedy::LinkHosts { found, expected }, node)
-    };
-    let config_path = &containerd.config_path;
-    match why {
-        IgnoredFile::NoConfigPath => set_path("config_path is not set", "Set config_path:"),
-        IgnoredFile::ColonList => {
-            let why = format!(
-                "config_path is the list \"{config_path}\", which the transfer service takes for \
-                 one directory's name"
-            );
-            set_path(&why, "Name one directory:")
-        }
-        IgnoredFile::OutsideConfigPath
-            if !containerd.reads_hosts_dirs() && hosts_source(node).is_none() =>
-        {
-            set_path(&format!("config_path is \"{config_path}\""), "Name that one directory:")
-        }
-        // Another config_path would take away the settings of every other registry.
-        IgnoredFile::OutsideConfigPath => {
-            let why = format!("config_path is \"{config_path}\"");
-            let root = Path::new(config_path.split(':').next().unwrap_or_default());
-            match directory.file_name().filter(|_| can_link) {
-                Some(name) => link(&why, directory, root.join(name)),
-                None => moved(&why, "Check its settings, and move its directory there."),
-            }
-        }
-        IgnoredFile::Misnamed { expected } => {
-            let why = format!("for this registry it looks for {}", expected.display());
-            // A directory of a like name may be another registry's, with that one's login. Only
-            // Docker Hub has no such neighbour.
-            if can_link
-                && expected.parent() == Some(directory)
-                && file.extension().is_some_and(|it| it == "toml")
-            {
-                return link(&why, file, expected.clone());
-            }
-            let hub = expected.parent().filter(|it| it.ends_with("docker.io") && *it != directory);
-            if let Some(hub) = hub.filter(|_| can_link && file.ends_with("hosts.toml")) {
-                return link(&why, directory, hub.into());
-            }
-            moved(
-                &why,
-                "Use that path. The directory's name must be the registry exactly as the image's \
-                 name has it, with its port if it has one.",
-            )
-        }
-        IgnoredFile::Shadowed { by } => moved(
-            &format!("it finds {} first", by.display()),
-            "Merge the two, or remove the first. The first directory that exists wins, even if it \
-             is empty.",
-        ),
-    }
+        .fix(format!(
+            "To have {runtime} make the real pull as well, run pullprobe IMAGE --runtime-pull on \
+             the node.",
+            runtime = terms(node).name
+        ))
 }
 
 pub fn file_problem(bad: &BadFile) -> &str {
@@ -276,8 +160,7 @@ pub fn bad_file(bad: &BadFile, pull: &PullContext<'_>) -> Finding {
             let summary = format!(
                 "{puller} cannot read {path}: {problem}. That fails every pull from {registry}."
             );
-            let fix = "config_path names a directory, which holds a directory for each registry, \
-                       which holds the file hosts.toml.";
+            let fix = terms(pull.node).hosts_layout;
             return about_file(bad.cause(), summary, &bad.path).fix(fix);
         }
     };

@@ -1,14 +1,12 @@
 //! What the container runtime showed of itself, and what it answered.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use super::{CandidateFault, ConnectionLog, RegistryFault};
-use crate::model::{Cause, Classified, Host, Quoted, Stage};
+use super::{ConnectionLog, RegistryFault};
+use crate::model::{
+    Cause, Classified, Host, Quoted, Stage,
+    runtime::{RuntimeFault, RuntimeKind},
+};
 
 /// What the `runtime` stage found, which is the same for every image.
 #[derive(Clone, Debug, Default)]
@@ -30,32 +28,6 @@ pub struct OtherRuntime {
     pub socket: PathBuf,
     pub state: RuntimeState,
     pub witness: Witness,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RuntimeKind {
-    CriO,
-    /// Through cri-dockerd or dockershim.
-    Docker,
-    /// Another one than `--socket` names.
-    Containerd,
-    Unknown,
-}
-
-impl RuntimeKind {
-    /// By the `runtime_name` that CRI gives, or the name of a socket's file.
-    pub fn of_name(name: &str) -> Self {
-        match name {
-            _ if name.contains("containerd") => Self::Unknown,
-            _ if name.starts_with("cri-o") || name.starts_with("crio") => Self::CriO,
-            _ if name.contains("docker") => Self::Docker,
-            _ => Self::Unknown,
-        }
-    }
-
-    pub fn of_socket(socket: &Path) -> Self {
-        Self::of_name(&socket.file_stem().unwrap_or_default().to_string_lossy())
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -89,40 +61,23 @@ pub enum DaemonFault {
     Denied {
         uid: u32,
     },
-    NotContainerd {
-        runtime: OtherRuntime,
-    },
+    Unfollowed(OtherRuntime),
     /// The probe was stopped while it looked for the daemon.
     Interrupted,
     /// The socket is there, or kubelet says that it should be.
     Unreachable(CallFailure),
-    CriDisabled {
-        /// The file whose `disabled_plugins` names CRI.
-        disabled_in: Option<PathBuf>,
-    },
-    CriFailed {
-        said: Quoted,
-        snapshotter_error: Option<Quoted>,
-    },
-    SnapshotterFailed(Quoted),
-    /// The transfer service has no `unpack_config` for the snapshotter.
-    NoUnpackConfig,
-    /// In a config that is only tried.
-    Candidate(CandidateFault),
+    /// One that only a certain runtime can have.
+    Runtime(RuntimeFault),
 }
 
 impl DaemonFault {
     pub fn cause(&self) -> Cause {
         match self {
-            Self::NotFound { .. } | Self::NotContainerd { .. } => Cause::RuntimeAbsent,
+            Self::NotFound { .. } | Self::Unfollowed(_) => Cause::RuntimeAbsent,
             Self::Denied { .. } => Cause::RuntimeDenied,
             Self::Interrupted => Cause::Interrupted,
             Self::Unreachable(_) => Cause::RuntimeUnreachable,
-            Self::CriDisabled { .. } => Cause::CriDisabled,
-            Self::Candidate(fault) => fault.cause(),
-            Self::CriFailed { .. } | Self::SnapshotterFailed(_) | Self::NoUnpackConfig => {
-                Cause::CriFailed
-            }
+            Self::Runtime(fault) => fault.cause(),
         }
     }
 }
@@ -250,5 +205,11 @@ impl Disagreement {
             Self::GetsPast { .. } => Cause::RuntimeDisagrees,
             Self::MirrorInDoubt => Cause::ConfigStale,
         }
+    }
+}
+
+impl<T: Into<RuntimeFault>> From<T> for DaemonFault {
+    fn from(fault: T) -> Self {
+        Self::Runtime(fault.into())
     }
 }

@@ -3,7 +3,6 @@
 //! Nothing here holds a secret or free text. Whatever a registry, a pod or a daemon said is a
 //! [`Quoted`](super::Quoted), so no other form of it can reach a finding.
 
-mod candidate;
 mod change;
 mod daemon;
 mod dns;
@@ -23,7 +22,6 @@ mod tls;
 mod trail;
 mod verifier;
 
-pub use candidate::*;
 pub use change::*;
 pub use daemon::*;
 pub use dns::*;

@@ -186,7 +186,7 @@ pub struct Timeout {
     /// Past the limit the pull has failed; otherwise the probe has merely stopped waiting.
     pub is_failure: bool,
     /// None when containerd would wait for ever.
-    pub containerd_waits: Option<Duration>,
+    pub runtime_waits: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -16,7 +16,7 @@ pub struct ImageLayer {
 pub enum StoreFault {
     /// The content store refuses the bytes, with space to spare.
     WriteRefused(Quoted),
-    SnapshotterRefused(SnapshotRefusal),
+    UnpackRefused(SnapshotRefusal),
     /// The layer's archive cannot be read.
     Corrupt(Quoted),
     /// A sound layer unpacks where this one does not, though its archive can be read.
@@ -64,7 +64,7 @@ impl StoreFault {
             Self::WriteRefused(_) | Self::Damaged { .. } | Self::WrongDigest(_) => {
                 Cause::StoreFailed
             }
-            Self::SnapshotterRefused(_)
+            Self::UnpackRefused(_)
             | Self::BadEntry(_)
             | Self::PlainLayersOnly(_)
             | Self::UnpacksNothing(_) => Cause::SnapshotterFailed,

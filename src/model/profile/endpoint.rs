@@ -66,6 +66,8 @@ impl Address {
 pub struct Endpoint {
     pub address: Address,
     pub is_mirror: bool,
+    /// Each request tells it the image's registry, as `?ns=`.
+    pub is_told_registry: bool,
     /// A mirror that has only what others have pulled, so that a miss is its normal answer.
     pub is_cache: bool,
     pub pulls: bool,
@@ -93,6 +95,7 @@ impl Endpoint {
         Self {
             address: Address { scheme, host: Host::of(url), path: String::new() },
             is_mirror: false,
+            is_told_registry: false,
             is_cache: false,
             pulls: true,
             resolves: false,
@@ -131,7 +134,7 @@ impl Endpoint {
     /// The URL of `rest`, such as `manifests/1.0`, in an image's repository.
     pub fn url_of(&self, reference: &Reference, rest: &str) -> Url {
         let mut url = self.url(&format!("/{}/{rest}", self.repository(reference)));
-        if self.is_mirror {
+        if self.is_told_registry {
             url.query_pairs_mut().append_pair("ns", &reference.registry.to_string());
         }
         url

@@ -1,5 +1,6 @@
 //! A node's settings as plain values. They are read once, and then do not change.
 
+mod daemon;
 mod distribution;
 mod endpoint;
 mod env;
@@ -15,19 +16,18 @@ mod trust;
 mod version;
 mod what_if;
 
-pub use distribution::Distribution;
+pub use daemon::DaemonProfile;
+pub use distribution::{Distribution, Layout};
 pub use endpoint::{Address, Endpoint, InvalidAddress, Scheme};
 pub use env::{Env, EnvSource};
 pub use eviction::{Eviction, Threshold};
-pub use node::{ChangedFile, ContainerdProfile, NodeProfile, Puller};
-pub use notice::{IgnoredFile, IgnoredKey, Notice, Unfollowed};
+pub use node::{ChangedFile, NodeProfile, Puller};
+pub use notice::{Notice, Unfollowed};
 pub use outline::{FileState, Header, Key, Outline, Snapshot};
 pub use proxy::{Proxy, ProxyKind, ProxySettings};
 pub use resolver::{HOSTS, NameSource, RESOLV_CONF, ResolverSettings};
-pub use route::{ANY_REGISTRY, HostsToml, Route};
-pub use setup::{
-    ConfigFiles, HostsDirRisk, RegistriesYaml, ServiceFiles, Setup, TrustStore, TrustTool,
-};
+pub use route::{ANY_REGISTRY, Route, RouteFor};
+pub use setup::{ServiceFiles, TrustStore, TrustTool};
 pub use trust::{
     Anchor, BadFile, FileKind, FileProblem, KeyShare, ROOT_BUNDLES, ROOT_DIRECTORIES, SystemRoots,
     TlsFiles, TlsSettings, is_negative_serial,

@@ -2,28 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use crate::model::{Cause, LoginProblem, Quoted};
+use crate::model::{Cause, LoginProblem, Quoted, runtime::RuntimeNotice};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
-    HostsIgnored {
-        file: PathBuf,
-        why: IgnoredFile,
-    },
-    HostsInvalid {
-        file: PathBuf,
-        problem: Quoted,
-    },
-    /// containerd passes over this key.
-    IgnoredSetting {
-        file: PathBuf,
-        key: Quoted,
-        why: IgnoredKey,
-    },
-    /// A drop-in with registry settings, which no `imports` names.
-    NotImported {
-        file: PathBuf,
-    },
+    /// One that only a certain runtime's settings can give.
+    Runtime(RuntimeNotice),
     /// A notice about the daemon's config that bears only on some pulls.
     OnlyFor {
         notice: Box<Notice>,
@@ -59,11 +43,8 @@ impl Notice {
     pub fn cause(&self) -> Cause {
         match self {
             Self::OnlyFor { notice, .. } => notice.cause(),
-            Self::HostsIgnored { .. } => Cause::HostsIgnored,
-            Self::HostsInvalid { .. } => Cause::HostsInvalid,
-            Self::IgnoredSetting { .. } | Self::NotImported { .. } | Self::Unfollowed(_) => {
-                Cause::UnknownSetting
-            }
+            Self::Runtime(notice) => notice.cause(),
+            Self::Unfollowed(_) => Cause::UnknownSetting,
             Self::Unreadable { .. } | Self::HiddenDaemon => Cause::ConfigUnreadable,
             Self::OtherNetwork => Cause::OtherNetwork,
             Self::Stale { .. } => Cause::ConfigStale,
@@ -73,49 +54,18 @@ impl Notice {
     }
 }
 
-/// Why containerd never reads a `hosts.toml`.
-#[derive(Clone, Debug, PartialEq)]
-pub enum IgnoredFile {
-    NoConfigPath,
-    /// The transfer service takes a list for one directory's name.
-    ColonList,
-    OutsideConfigPath,
-    /// Its directory's name, or its own, is not quite the one that containerd looks for.
-    Misnamed {
-        expected: PathBuf,
-    },
-    Shadowed {
-        by: PathBuf,
-    },
-}
-
-/// Why a key has no effect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IgnoredKey {
-    Unknown,
-    /// Registry settings under the plugin of another config version.
-    OtherPlugin,
-    /// containerd 1.x replaces a plugin's whole table with an imported one.
-    ReplacedByImport,
-    /// `configs.*.tls` on containerd 2.
-    LegacyTls,
-    /// A host in an inline table, on containerd 2.
-    InlineHost,
-    /// A host whose name starts with `http`, and has no scheme.
-    HostLacksScheme,
-    /// `dial_timeout`, which Spegel writes for every release, on one from before it.
-    DialTimeout,
-    BadRewrite,
-    LoginInUrl,
-}
-
 /// A setting that containerd acts on, and the probe cannot.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unfollowed {
     /// One of `GODEBUG`, as `name=value`.
     GoSwitch(Quoted),
-    /// One that runs as a proxy plugin.
-    RemoteSnapshotter(Quoted),
+
     /// A source in `nsswitch.conf`.
     MulticastDns(Quoted),
+}
+
+impl<T: Into<RuntimeNotice>> From<T> for Notice {
+    fn from(notice: T) -> Self {
+        Self::Runtime(notice.into())
+    }
 }

@@ -1,12 +1,29 @@
-//! The hosts that are tried for one registry.
+//! The sources that are tried for an image.
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{BadFile, Distribution, Endpoint, NodeProfile, Notice, Outline, Puller};
-use crate::model::Host;
+use super::{BadFile, Distribution, Endpoint, NodeProfile, Notice, Puller};
+use crate::model::{Host, ImageName, runtime::RouteFiles};
 
 /// Stands for every registry that has no settings of its own.
 pub const ANY_REGISTRY: &str = "any.invalid";
+
+/// What a route is asked for.
+#[derive(Clone, Copy)]
+pub enum RouteFor<'a> {
+    Image(&'a ImageName),
+    /// Any image of a registry, as a survey of the settings asks.
+    Registry(&'a Host),
+}
+
+impl<'a> RouteFor<'a> {
+    pub fn registry(self) -> &'a Host {
+        match self {
+            Self::Image(name) => &name.reference.registry,
+            Self::Registry(registry) => registry,
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct Route {
@@ -15,10 +32,8 @@ pub struct Route {
     pub endpoints: Result<Vec<Arc<Endpoint>>, BadFile>,
     /// The file or directory that the endpoints come from.
     pub source: Option<PathBuf>,
-    /// Where a `hosts.toml` for this registry belongs.
-    pub hosts_file: PathBuf,
-    /// The one beside `source`, or else at `hosts_file`.
-    pub hosts_toml: HostsToml,
+    /// Where a fix would put settings for these hosts.
+    pub files: RouteFiles,
     pub notices: Vec<Notice>,
 }
 
@@ -31,15 +46,9 @@ impl Route {
     /// Whether a fix can have a CA trusted for one of these hosts alone. If not, it goes to the
     /// system's roots.
     pub fn takes_own_ca(&self, node: &NodeProfile) -> bool {
-        let containerd = &node.containerd;
-        if node.puller != Puller::Containerd || node.distribution == Distribution::Talos {
-            return true;
-        }
-        let is_generated = containerd.registries_file.is_some()
-            || node.distribution.layout().registries.is_some()
-            || node.distribution == Distribution::Bottlerocket
-            || containerd.setup.has_kubespray;
-        containerd.reads_hosts_dirs() && !is_generated && !self.uses_default()
+        node.puller != Puller::Runtime
+            || node.distribution == Distribution::Talos
+            || (node.runtime.takes_ca_for_one_host(node.distribution) && !self.uses_default())
     }
 
     /// The endpoint whose CAs verify `host`. A token service or a blob store takes those of the
@@ -49,14 +58,4 @@ impl Route {
         let only = all.first().filter(|_| all.len() == 1);
         all.iter().find(|endpoint| endpoint.host() == *host).or(only)
     }
-}
-
-/// What a fix would find where it puts a host's settings.
-#[derive(Clone, Debug, Default)]
-pub enum HostsToml {
-    #[default]
-    Absent,
-    InForce(Outline),
-    /// It is there, but is not read, does not parse, or is too odd to edit.
-    Other,
 }

@@ -13,7 +13,7 @@ pub struct WhatIf {
     pub http_proxy: Option<Secret>,
     pub no_proxy: Option<String>,
     /// Absolute directories, with colons between them.
-    pub config_path: Option<String>,
+    pub hosts_dirs: Option<String>,
     pub config: Option<CandidateConfig>,
 }
 
@@ -22,7 +22,7 @@ impl WhatIf {
     pub fn is_set(&self) -> bool {
         !self.ca_files.is_empty()
             || self.changes_env()
-            || self.config_path.is_some()
+            || self.hosts_dirs.is_some()
             || self.config.is_some()
     }
 

@@ -4,14 +4,10 @@
 
 use toml::{Table, Value};
 
-use super::{
-    Daemon, Installation,
-    rules::{Rule, Rules},
-    toml_text,
-};
+use super::{Daemon, Installation, toml_text};
 use crate::model::{
     Quoted,
-    observation::{CandidateFault, ConfigFlaw},
+    containerd::{CandidateFault, ConfigFlaw, Rule, Rules},
     profile::{Notice, Version, WhatIf},
 };
 

@@ -1,26 +1,17 @@
 //! A running containerd, and what it says of itself.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
 use containerd_client::services::v1::{
     Plugin, PluginsRequest, introspection_client::IntrospectionClient,
 };
-use k8s_cri::v1::{VersionRequest, runtime_service_client::RuntimeServiceClient};
-use tokio::net::UnixStream;
 use tonic::Code;
 
 use super::api;
 use crate::{
-    model::{
-        Quoted, Redactor,
-        observation::{CallFailure, DaemonFault, OtherRuntime, RuntimeKind, RuntimeState, Witness},
-    },
+    model::{Quoted, observation::DaemonFault},
     node::{
-        cri::{self, CallError, Connection, Cri, CriStatus, HUNG_AFTER},
+        cri::{self, CallError, Connection, Cri, CriStatus, HUNG_AFTER, Server},
         host::Process,
     },
 };
@@ -37,29 +28,19 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// `socket` is as the node names it, and `reached` the probe's way to it.
-    pub async fn connect(
-        socket: &Path,
-        reached: PathBuf,
-        redactor: &Arc<Redactor>,
-    ) -> Result<Self, DaemonFault> {
-        let stream =
-            UnixStream::connect(&reached).await.map_err(|error| socket_fault(socket, &error))?;
-        let pid = stream.peer_cred().ok().and_then(|peer| peer.pid()).filter(|&pid| pid > 0);
-        drop(stream);
-        let connection = Connection::new(reached, redactor.clone());
+    /// None if `server` lacks containerd's own API.
+    pub async fn connect(server: &Server) -> Result<Option<Self>, DaemonFault> {
+        let connection = server.connection.clone();
+        let redactor = &server.connection.redactor;
         let unreachable = |error: CallError| DaemonFault::Unreachable(error.into());
         let version = match api::version(&connection, HUNG_AFTER).await {
-            Err(error) if error.is(Code::Unimplemented) => {
-                let runtime = other_runtime(socket, &connection).await;
-                return Err(DaemonFault::NotContainerd { runtime });
-            }
+            Err(error) if error.is(Code::Unimplemented) => return Ok(None),
             reply => reply.map_err(unreachable)?,
         };
         let mut introspection = IntrospectionClient::new(connection.channel());
         let plugins = connection.call(introspection.plugins(PluginsRequest::default())).await;
         let plugins = plugins.map_err(unreachable)?.plugins;
-        let process = pid.map(Process::with_pid);
+        let process = server.pid.map(Process::with_pid);
         let mut daemon =
             Self { connection, version, process, cri_status: CriStatus::Disabled, plugins };
         if let Some(plugin) = daemon.plugin("io.containerd.grpc.v1", "cri") {
@@ -68,7 +49,7 @@ impl Daemon {
                 None => cri::status(&daemon.connection).await.map_err(DaemonFault::Unreachable)?,
             };
         }
-        Ok(daemon)
+        Ok(Some(daemon))
     }
 
     pub fn cri(&self) -> Option<Cri> {
@@ -98,32 +79,5 @@ impl Daemon {
             None => "containerd has no such snapshotter",
         };
         Some(self.connection.redactor.quote(why))
-    }
-}
-
-/// What serves a socket that lacks containerd's own API.
-async fn other_runtime(socket: &Path, connection: &Connection) -> OtherRuntime {
-    let mut client = RuntimeServiceClient::new(connection.channel());
-    let reply = connection.within(HUNG_AFTER, client.version(VersionRequest::default())).await;
-    let said = reply.ok().map(tonic::Response::into_inner);
-    let kind = match &said {
-        Some(said) => RuntimeKind::of_name(&said.runtime_name),
-        None => RuntimeKind::of_socket(socket),
-    };
-    let name = said.map(|said| format!("{} {}", said.runtime_name, said.runtime_version));
-    let state = RuntimeState::Answers(name.map(|name| connection.redactor.quote(&name)));
-    OtherRuntime { kind, socket: socket.to_owned(), state, witness: Witness::OnlySocket }
-}
-
-/// The fault when `socket` cannot be opened.
-pub fn socket_fault(socket: &Path, error: &io::Error) -> DaemonFault {
-    match error.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
-            DaemonFault::NotFound { tried: vec![socket.into()] }
-        }
-        io::ErrorKind::PermissionDenied => {
-            DaemonFault::Denied { uid: rustix::process::geteuid().as_raw() }
-        }
-        _ => DaemonFault::Unreachable(CallFailure::Gone(Quoted::of(error))),
     }
 }

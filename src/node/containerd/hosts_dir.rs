@@ -9,14 +9,12 @@ use std::{
 use super::{
     config::Registries,
     hosts_toml::{self, HostEntry},
-    rules::{Rule, Rules},
 };
 use crate::{
     model::{
         Host, Quoted,
-        profile::{
-            ANY_REGISTRY, BadFile, Distribution, FileKind, FileProblem, IgnoredFile, Notice,
-        },
+        containerd::{ContainerdNotice, IgnoredFile, Rule, Rules},
+        profile::{ANY_REGISTRY, BadFile, Distribution, FileKind, FileProblem, Notice},
     },
     node::host::Root,
 };
@@ -144,16 +142,19 @@ impl HostsDirs {
                 match hosts_toml::parse(&text, &directory, self.rules) {
                     Ok(parsed) => {
                         let ignored = parsed.ignored.into_iter();
-                        found.notices.extend(ignored.map(|(key, why)| Notice::IgnoredSetting {
-                            file: file.clone(),
-                            key: Quoted::of(key),
-                            why,
+                        found.notices.extend(ignored.map(|(key, why)| {
+                            Notice::from(ContainerdNotice::IgnoredSetting {
+                                file: file.clone(),
+                                key: Quoted::of(key),
+                                why,
+                            })
                         }));
                         (found.entries, found.file) = (parsed.entries, Some(file));
                     }
-                    Err(problem) => found
-                        .notices
-                        .push(Notice::HostsInvalid { file, problem: Quoted::of(problem) }),
+                    Err(problem) => {
+                        let problem = Quoted::of(problem);
+                        found.notices.push(ContainerdNotice::HostsInvalid { file, problem }.into());
+                    }
                 }
             }
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -230,7 +231,10 @@ impl HostsDirs {
         let mut missed = Vec::new();
         for directory in self.likely_hosts_dirs(registry) {
             for file in self.root.list(&directory).into_iter().filter(is_hosts_file) {
-                missed.extend(why(&file, &directory).map(|why| Notice::HostsIgnored { file, why }));
+                missed.extend(
+                    why(&file, &directory)
+                        .map(|why| Notice::from(ContainerdNotice::HostsIgnored { file, why })),
+                );
             }
         }
         missed
@@ -276,6 +280,7 @@ fn resembles(name: &str, registry: &Host) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::runtime::RuntimeNotice;
 
     fn ignored(version: &str, config_path: &str, file: &str, registry: &str) -> Vec<IgnoredFile> {
         let (_base, root) = crate::node::host::fixture(&[(file, "[host.m]")]);
@@ -292,7 +297,14 @@ mod tests {
         let notices = dirs.missed_files(&registry, &dirs.hosts_dir(&registry)).into_iter();
         notices
             .filter_map(|notice| {
-                if let Notice::HostsIgnored { why, .. } = notice { Some(why) } else { None }
+                if let Notice::Runtime(RuntimeNotice::Containerd(
+                    ContainerdNotice::HostsIgnored { why, .. },
+                )) = notice
+                {
+                    Some(why)
+                } else {
+                    None
+                }
             })
             .collect()
     }

@@ -10,12 +10,13 @@ use toml::{Table, Value};
 
 use super::{
     config::cleaned,
-    rules::{Rule, Rules},
     toml_text::{self, SyntaxError},
 };
 use crate::model::{
-    Secret, go_duration,
-    profile::{Address, IgnoredKey, InvalidAddress, TlsFiles, Version},
+    Secret,
+    containerd::{IgnoredKey, Rule, Rules},
+    go_duration,
+    profile::{Address, InvalidAddress, TlsFiles, Version},
 };
 
 #[derive(Clone, Debug)]

@@ -1,20 +1,13 @@
 //! The node's containerd as it is installed: its process, its files and its config.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
-use super::{
-    Daemon, DaemonConfig,
-    rules::{Rule, Rules},
-    toml_text,
-};
+use super::{Daemon, DaemonConfig, Resolver, toml_text};
 use crate::{
     model::{
         Quoted, Redactor,
-        observation::DaemonFault,
-        profile::{ContainerdProfile, Distribution, Env, EnvSource, Notice, WhatIf},
+        containerd::{ContainerdFault, Rules},
+        profile::{DaemonProfile, Distribution, Env, EnvSource, Notice, WhatIf},
     },
     node::{
         cri::CriStatus,
@@ -48,8 +41,9 @@ impl Installation {
         host_root: Option<&Path>,
         redactor: &Redactor,
     ) -> Self {
-        let process =
-            daemon.and_then(|it| it.process.or_else(|| Process::serving(socket, host_root?)));
+        let process = daemon.and_then(|it| {
+            it.process.or_else(|| Process::serving("containerd", socket, host_root?))
+        });
         let (process, root) = match process.and_then(Process::root) {
             Some(root) => (process, root),
             None => (None, host_root.map_or_else(Root::own, Root::at)),
@@ -103,7 +97,7 @@ impl Installation {
             self.config.secrets().for_each(|secret| redactor.hide(secret.expose()));
             self.config_is_reported = false;
         }
-        if let Some(path) = &what_if.config_path {
+        if let Some(path) = &what_if.hosts_dirs {
             path.clone_into(&mut self.config.registries.config_path);
         }
     }
@@ -151,51 +145,54 @@ impl Installation {
             && self.config.files.iter().any(|file| environment.changed(file).is_some())
     }
 
+    pub fn resolver(&self) -> Resolver {
+        Resolver {
+            rules: self.rules,
+            config: self.config.clone(),
+            config_file: self.config_file.clone(),
+            distribution: self.distribution,
+        }
+    }
+
     /// What keeps a running daemon's CRI from pulling anything.
-    pub fn cri_fault(&self, daemon: &Daemon, environment: &Environment) -> Option<DaemonFault> {
+    pub fn cri_fault(&self, daemon: &Daemon, environment: &Environment) -> Option<ContainerdFault> {
         let snapshotter_error = daemon.snapshotter_error(&self.config.snapshotter);
         match (&daemon.cri_status, self.config.cri_disabled_in.clone()) {
-            (CriStatus::Serving(_), _) => snapshotter_error.map(DaemonFault::SnapshotterFailed).or(
-                // A file that is newer than the daemon may not be the one that it runs with.
-                (self.config.lacks_unpack_config && !self.has_newer_config(environment))
-                    .then_some(DaemonFault::NoUnpackConfig),
-            ),
+            (CriStatus::Serving(_), _) => {
+                snapshotter_error.map(ContainerdFault::SnapshotterFailed).or(
+                    // A file that is newer than the daemon may not be the one that it runs with.
+                    (self.config.lacks_unpack_config && !self.has_newer_config(environment))
+                        .then_some(ContainerdFault::NoUnpackConfig),
+                )
+            }
             (CriStatus::Failed(said), None) => {
-                Some(DaemonFault::CriFailed { said: said.clone(), snapshotter_error })
+                Some(ContainerdFault::CriFailed { said: said.clone(), snapshotter_error })
             }
             (CriStatus::Disabled | CriStatus::Failed(_), disabled_in) => {
-                Some(DaemonFault::CriDisabled { disabled_in })
+                Some(ContainerdFault::CriDisabled { disabled_in })
             }
         }
     }
 
-    pub fn profile(&self, environment: &Environment) -> ContainerdProfile {
-        let (config, rules) = (&self.config, self.rules);
-        ContainerdProfile {
+    /// The daemon, but for what `setup` adds.
+    pub(super) fn daemon_profile(
+        &self,
+        environment: &Environment,
+        what_if: &WhatIf,
+    ) -> DaemonProfile {
+        let named = self.config.sandbox_image.as_deref().filter(|image| !image.is_empty());
+        DaemonProfile {
             socket: self.socket.clone(),
             pid: self.process.map(|process| process.pid),
-            is_displaced: false,
             unit: self.unit.as_ref().map(Quoted::of),
-            registries_file: self.registries_file.clone(),
             reported_version: self.reported_version.clone(),
-            version: rules.version,
-            ranks_errors: rules.has(Rule::RanksErrors),
-            renews_rejected_tokens: rules.has(Rule::RenewsRejectedToken),
-            config_file: self.config_file.clone(),
-            config_version: config.version,
-            config_files: config.files.clone(),
+            config_files: self.config.files.clone(),
             config_is_reported: self.config_is_reported,
-            has_newer_config: self.has_newer_config(environment),
-            registry_table: config.registry_table(),
-            config_path: config.registries.config_path.clone(),
-            has_legacy_mirrors: !config.registries.mirrors.is_empty(),
-            uses_transfer: config.uses_transfer,
-            progress_timeout: config.progress_timeout,
-            snapshotter: Quoted::of(&config.snapshotter),
+            // What is tried is tried on the files as they stand, whatever the daemon has loaded.
+            has_newer_config: self.has_newer_config(environment) && !what_if.is_set(),
             data_dir: self.data_dir.clone(),
-            sandbox_image: config.sandbox_image.clone().filter(|image| !image.is_empty()),
-            default_sandbox_image: rules.default_sandbox_image(),
-            setup: Arc::default(),
+            sandbox_image: named.unwrap_or(self.rules.default_sandbox_image()).into(),
+            ..DaemonProfile::default()
         }
     }
 }
@@ -207,6 +204,11 @@ fn usual_config(distribution: Distribution, data_dir: Option<&Path>, root: &Root
     beside_data
         .filter(|file| distribution.is_k3s_family() && root.exists(file))
         .unwrap_or_else(|| distribution.layout().config.into())
+}
+
+/// The rules for a client on a machine where no daemon says its version.
+pub fn client_rules(root: &Root) -> Rules {
+    assumed_rules(root, Distribution::Stock.layout().config.as_ref(), Distribution::Stock)
 }
 
 fn assumed_rules(root: &Root, config_file: &Path, distribution: Distribution) -> Rules {

@@ -1,8 +1,7 @@
-//! All that is particular to containerd: its config, its version rules, the order of its hosts, its
-//! store and its mounts.
+//! All that is particular to containerd: its config, the order of its hosts, its store and its
+//! mounts.
 
 mod api;
-mod behaviour;
 mod candidate;
 mod config;
 mod daemon;
@@ -12,9 +11,11 @@ pub mod hosts_toml;
 mod installation;
 mod legacy_mirrors;
 mod outline;
+mod profile;
+mod registries_yaml;
+mod resolver;
 mod routes;
-mod rules;
-mod setup;
+mod runtime;
 pub mod store;
 mod toml_text;
 mod verifiers;
@@ -22,11 +23,10 @@ mod verifiers;
 pub use api::{ask_for_absent_digest, is_back};
 pub use config::DaemonConfig;
 pub use daemon::Daemon;
-pub use discover::discover;
-pub use installation::Installation;
+pub use discover::{installed_socket, sockets_of_running_daemons, usual_sockets};
+pub use installation::{Installation, client_rules};
+pub use profile::read_profile;
+pub use resolver::Resolver;
 pub use routes::Routes;
-#[cfg(any(test, fuzzing))]
-pub use rules::Rules;
-pub use setup::read_setup;
+pub use runtime::Runtime;
 pub use toml_text::check as check_toml;
-pub use verifiers::Verifiers;

@@ -1,47 +1,56 @@
 //! The hosts that containerd tries for a registry, in its order.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{
-    Installation,
+    Resolver,
     hosts_dir::{HostsDir, HostsDirs},
     hosts_toml::HostEntry,
     legacy_mirrors::{legacy_hosts, upstream_host},
     outline::read_outline,
-    rules::Rule,
 };
 use crate::{
     model::{
         Host,
-        profile::{Address, BadFile, Endpoint, HostsToml, Puller, Route, Scheme, TlsFiles},
+        containerd::{ContainerdNotice, HostsFiles, HostsToml, IgnoredFile, Rule},
+        profile::{Address, BadFile, Endpoint, Notice, Puller, Route, Scheme, TlsFiles, WhatIf},
+        runtime::{RouteFiles, RuntimeNotice},
     },
-    node::host::{Environment, TlsLoader, is_own_address},
+    node::host::{Environment, Root, TlsLoader, is_own_address},
 };
 
 pub struct Routes {
     dirs: HostsDirs,
     config_file: PathBuf,
     puller: Puller,
+    /// An operator tries other directories than the node's.
+    are_dirs_tried: bool,
     refuses_negative_serials: bool,
 }
 
 impl Routes {
     pub fn new(
-        installation: &Installation,
+        resolver: &Resolver,
         environment: &Environment,
         puller: Puller,
+        what_if: &WhatIf,
         refuses_negative_serials: bool,
     ) -> Self {
         let dirs = HostsDirs {
-            root: environment.root.clone(),
+            root: hosts_root(&environment.root, what_if),
             cwd: environment.cwd.clone(),
-            rules: installation.rules,
-            registries: installation.config.registries.clone(),
-            uses_transfer: installation.config.uses_transfer,
-            distribution: installation.distribution,
+            rules: resolver.rules,
+            registries: resolver.config.registries.clone(),
+            uses_transfer: resolver.config.uses_transfer,
+            distribution: resolver.distribution,
         };
-        let config_file = installation.config_file.clone();
-        Self { dirs, config_file, puller, refuses_negative_serials }
+        let config_file = resolver.config_file.clone();
+        let are_dirs_tried = what_if.hosts_dirs.is_some();
+        Self { dirs, config_file, puller, are_dirs_tried, refuses_negative_serials }
     }
 
     /// The registries that have settings, or something that looks like them.
@@ -56,7 +65,7 @@ impl Routes {
 
     /// Only CRI's own puller knows the legacy tables.
     fn is_legacy(&self) -> bool {
-        self.puller == Puller::Containerd
+        self.puller == Puller::Runtime
             && self.dirs.hosts_roots().is_empty()
             && !self.dirs.uses_transfer
     }
@@ -69,20 +78,27 @@ impl Routes {
             self.dirs.hosts_dir(registry)
         };
         // A client is told its directories each time, so others are not meant for it.
-        if self.puller == Puller::Containerd {
+        if self.puller == Puller::Runtime {
             let missed = self.dirs.missed_files(registry, &found);
             found.notices.extend(missed);
         }
+        if self.are_dirs_tried {
+            found.notices.retain(|notice| !is_about_replaced_dir(notice));
+        }
         let endpoint = |entry| self.endpoint(registry, entry).map(Arc::new);
+        let files = HostsFiles {
+            hosts_file: self.dirs.hosts_file_for(registry),
+            hosts_toml: self.hosts_toml(registry, &found),
+            is_read: !self.dirs.hosts_roots().is_empty(),
+        };
         Route {
             registry: registry.clone(),
-            hosts_toml: self.hosts_toml(registry, &found),
+            files: RouteFiles::Containerd(files),
             endpoints: match found.obstacle {
                 Some(obstacle) => Err(obstacle),
                 None => found.entries.into_iter().map(endpoint).collect(),
             },
             source: found.file.or(found.directory),
-            hosts_file: self.dirs.hosts_file_for(registry),
             notices: found.notices,
         }
     }
@@ -136,6 +152,7 @@ impl Routes {
         Ok(Endpoint {
             token_headers,
             is_mirror,
+            is_told_registry: is_mirror,
             is_cache: is_mirror && is_cache(&address.host),
             address,
             shares_tokens: !is_legacy
@@ -162,13 +179,31 @@ fn is_cache(host: &Host) -> bool {
         || (!matches!(host.port(), None | Some(80 | 443 | 5000)) && is_on_node())
 }
 
+/// Where `hosts.toml` is read. The operator's directory may be out of the daemon's sight, as it is
+/// in a container or beside a snap's private `/tmp`.
+fn hosts_root(daemons: &Root, what_if: &WhatIf) -> Root {
+    let own = Root::own();
+    let is_shared = |directory: &str| {
+        let reached = daemons.resolve(Path::new(directory));
+        reached.is_ok_and(|reached| own.same_file(&reached, Path::new(directory)))
+    };
+    let mut directories = what_if.hosts_dirs.iter().flat_map(|list| list.split(':'));
+    if directories.all(is_shared) { daemons.clone() } else { own }
+}
+
+/// Whether `notice` only says that the node's own directory is not the one that is tried.
+fn is_about_replaced_dir(notice: &Notice) -> bool {
+    let Notice::Runtime(RuntimeNotice::Containerd(notice)) = notice else { return false };
+    matches!(notice, ContainerdNotice::HostsIgnored { why: IgnoredFile::OutsideConfigPath, .. })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{
-        model::{Redactor, Reference},
+        model::{Redactor, Reference, containerd::Rules},
         node::{
-            containerd::{DaemonConfig, Rules},
+            containerd::{DaemonConfig, Installation},
             host::fixture,
         },
     };
@@ -183,7 +218,13 @@ mod tests {
             Installation::read("/s".as_ref(), None, Some(base.path()), &Redactor::default());
         node.rules = Rules::of(version);
         node.config = DaemonConfig::load(&root, CONFIG.as_ref(), node.rules);
-        let routes = Routes::new(&node, &node.environment(), Puller::Containerd, false);
+        let routes = Routes::new(
+            &node.resolver(),
+            &node.environment(),
+            Puller::Runtime,
+            &WhatIf::default(),
+            false,
+        );
         let reference: Reference = image.parse().unwrap();
         let endpoints = routes.read(&reference.registry).endpoints.unwrap();
         let fallback =

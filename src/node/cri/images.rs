@@ -12,7 +12,7 @@ use super::{CallError, Connection, HUNG_AFTER};
 use crate::{
     classify,
     model::{
-        Digest, Identity, Reference, Stage,
+        Digest, Identity, ImageName, Reference, Stage,
         observation::{CallFailure, DaemonLost, Presence, PullError},
     },
 };
@@ -21,14 +21,22 @@ use crate::{
 #[derive(Clone)]
 pub struct Cri(pub Connection);
 
-fn spec(reference: &Reference) -> ImageSpec {
-    ImageSpec { image: reference.to_string(), ..ImageSpec::default() }
+fn spec(name: &ImageName) -> ImageSpec {
+    ImageSpec { image: name.written.clone(), ..ImageSpec::default() }
 }
 
 impl Cri {
-    pub async fn presence(&self, reference: &Reference) -> Presence {
+    pub(super) async fn serves_images(&self) -> bool {
+        let image =
+            ImageSpec { image: "localhost/pullprobe/absent:0".into(), ..ImageSpec::default() };
+        let request = ImageStatusRequest { image: Some(image), verbose: false };
+        let mut client = ImageServiceClient::new(self.0.channel());
+        self.0.within(HUNG_AFTER, client.image_status(request)).await.is_ok()
+    }
+
+    pub async fn presence(&self, name: &ImageName) -> Presence {
         let ask = || {
-            let request = ImageStatusRequest { image: Some(spec(reference)), verbose: false };
+            let request = ImageStatusRequest { image: Some(spec(name)), verbose: false };
             let mut client = ImageServiceClient::new(self.0.channel());
             async move { client.image_status(request).await }
         };
@@ -50,8 +58,8 @@ impl Cri {
     }
 
     /// What kubelet knows the node's copy by.
-    pub async fn image_id(&self, reference: &Reference) -> Option<String> {
-        let request = ImageStatusRequest { image: Some(spec(reference)), verbose: false };
+    pub async fn image_id(&self, name: &ImageName) -> Option<String> {
+        let request = ImageStatusRequest { image: Some(spec(name)), verbose: false };
         let mut client = ImageServiceClient::new(self.0.channel());
         Some(self.0.call(client.image_status(request)).await.ok()?.image?.id)
     }
@@ -73,7 +81,7 @@ impl Cri {
     /// Kubelet's own pull. It keeps the image, unless `metadata` prevents that.
     pub async fn pull(
         &self,
-        reference: &Reference,
+        name: &ImageName,
         identity: &Identity,
         metadata: MetadataMap,
         limit: Duration,
@@ -90,7 +98,7 @@ impl Cri {
             Identity::Anonymous => Some(AuthConfig::default()),
             Identity::Runtime => None,
         };
-        let message = PullImageRequest { image: Some(spec(reference)), auth, sandbox_config: None };
+        let message = PullImageRequest { image: Some(spec(name)), auth, sandbox_config: None };
         let request = Request::from_parts(metadata, Extensions::default(), message);
         let mut client = ImageServiceClient::new(self.0.channel());
         match self.0.within(limit, client.pull_image(request)).await {

@@ -3,9 +3,11 @@
 mod connection;
 mod images;
 mod sandboxes;
+mod server;
 mod silence;
 mod status;
 
 pub use connection::{CALL_LIMIT, CallError, Connection, HUNG_AFTER};
 pub use images::Cri;
+pub use server::{Server, socket_fault};
 pub use status::{CriStatus, status};

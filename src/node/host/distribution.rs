@@ -1,7 +1,6 @@
 //! Telling which distribution a node runs.
 
 pub mod rancher;
-pub mod registries;
 pub mod service;
 
 use std::path::{Path, PathBuf};

@@ -22,9 +22,7 @@ mod watchers;
 
 pub use address::is_own_address;
 pub use disk::{Disk, Need};
-pub use distribution::{
-    detect_distribution, registries::read_registries_yaml, service::service_files,
-};
+pub use distribution::{detect_distribution, service::service_files};
 pub use environment::{Environment, read_env_files};
 pub use go_settings::GoSettings;
 #[cfg(any(test, fuzzing))]

@@ -87,7 +87,7 @@ impl Process {
 
     /// The containerd that listens on `socket`, found in the node's own `/proc`. From another PID
     /// namespace the socket does not give its pid.
-    pub fn serving(socket: &Path, host_root: &Path) -> Option<Self> {
+    pub fn serving(program: &str, socket: &Path, host_root: &Path) -> Option<Self> {
         // A process has one `--host-root`.
         static TABLE: OnceLock<PathBuf> = OnceLock::new();
         let first = Self { pid: 1, table: TABLE.get_or_init(|| host_root.join("proc")) };
@@ -101,9 +101,8 @@ impl Process {
             let mut descriptors = process.fd().ok()?.flatten();
             descriptors.find(|fd| matches!(fd.target, FDTarget::Socket(inode) if is_bound(inode)))
         };
-        let daemons = first
-            .and_all_others()
-            .filter(|process| process.name().as_deref() == Some("containerd"));
+        let daemons =
+            first.and_all_others().filter(|process| process.name().as_deref() == Some(program));
         daemons
             .filter(|process| process.namespace("pid") == first.namespace("pid"))
             .find(|&process| process.is_root() && listens(process).is_some())

@@ -6,10 +6,8 @@ use super::what_if;
 use crate::{
     model::{
         Platform, Quoted, Secret,
-        profile::{
-            ContainerdProfile, Distribution, EnvSource, KeyShare, NodeProfile, ProxySettings,
-            Puller, Setup, WhatIf,
-        },
+        profile::{Distribution, EnvSource, KeyShare, NodeProfile, ProxySettings, Puller, WhatIf},
+        runtime::RuntimeProfile,
     },
     net::{ClientSettings, Limits, tls::Trust},
     node::host::{Root, load_python_roots, load_resolver, node_name, own_env, trust_store},
@@ -37,7 +35,6 @@ impl GetUrlSettings {
         let name = node_name(None, &root);
         let (proxy, resolver) = (ProxySettings::as_python_reads(&env), load_resolver(&root, &name));
         let roots = Arc::new(what_if::add_roots(load_python_roots(&root, &env), &tried));
-        let setup = Arc::new(Setup { trust: trust_store(&root, &env), ..Setup::default() });
         let in_home = || Some(format!("{}/.netrc", env.get("HOME")?));
         let netrc = env.get("NETRC").map(String::from).or_else(in_home);
         Self {
@@ -59,7 +56,8 @@ impl GetUrlSettings {
                 puller: Puller::GetUrl,
                 distribution: Distribution::Stock,
                 platform: Platform::native(),
-                containerd: ContainerdProfile { setup, ..ContainerdProfile::default() },
+                runtime: RuntimeProfile::Absent,
+                trust_store: trust_store(&root, &env),
                 env_source: EnvSource::Caller,
                 proxy,
                 roots,

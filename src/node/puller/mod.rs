@@ -9,5 +9,5 @@ mod what_if;
 
 pub use get_url::GetUrlSettings;
 pub use options::NodeOptions;
-pub use runtime::{Runtime, inspect};
+pub use runtime::{Inspection, Runtime, check_config, inspect};
 pub use settings::Settings;

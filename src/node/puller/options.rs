@@ -2,9 +2,12 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use crate::model::{
-    Keyring, Platform,
-    profile::{Puller, WhatIf},
+use crate::{
+    model::{
+        Keyring, Platform,
+        profile::{Puller, WhatIf},
+    },
+    node::host::Root,
 };
 
 #[derive(Clone, Default)]
@@ -21,4 +24,11 @@ pub struct NodeOptions {
     pub address_turn: Option<usize>,
     pub run_credential_providers: bool,
     pub what_if: Arc<WhatIf>,
+}
+
+impl NodeOptions {
+    /// The node's files, as the caller reaches them.
+    pub(super) fn root(&self) -> Root {
+        self.host_root.as_ref().map_or_else(Root::own, Root::at)
+    }
 }

@@ -1,30 +1,47 @@
-//! One look at the node: its runtime, and the settings that a pull there uses.
+//! One look at the node, and each question about a pull that its runtime answers in its own way.
 
-use std::{path::PathBuf, sync::Arc, time::Instant};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio_util::sync::CancellationToken;
 
 use super::{
     NodeOptions, Settings,
-    choice::{Choice, choose},
+    choice::{Choice, Found, choose},
+    settings::{DaemonSite, RuntimeSettings, Surroundings},
 };
 use crate::{
     model::{
-        Redactor,
-        observation::{CandidateFault, DaemonFault, RuntimeCheck},
-        profile::{Puller, WhatIf},
+        Host, Identity, Quoted, Redactor, Reference,
+        observation::{DaemonFault, PullError, RuntimeCheck, Usage, VerifierFault},
+        profile::{Puller, Route, RouteFor},
+        runtime::{RuntimeKind, RuntimeProfile},
     },
     node::{
-        containerd::{Daemon, Installation, store::Store},
+        containerd::{self, Daemon, Installation, Resolver, store::Store},
         cri::Cri,
+        host::Environment,
     },
+    registry::Descriptor,
 };
 
-/// The parts of the node's runtime that answer.
-pub struct Runtime {
-    pub check: RuntimeCheck,
+/// What one look at the node finds.
+pub struct Inspection {
+    pub settings: Settings,
+    pub runtime: Runtime,
+    /// None unless a runtime's CRI serves. It is the same for every runtime.
     pub cri: Option<Cri>,
-    pub store: Option<Store>,
+    pub check: RuntimeCheck,
+}
+
+pub enum Runtime {
+    Containerd(Box<containerd::Runtime>),
+    /// No runtime is followed, so the probe pulls as a plain client does.
+    Client(Box<containerd::Routes>),
 }
 
 /// It only reads, so it may be dropped at any point.
@@ -32,50 +49,244 @@ pub async fn inspect(
     options: &NodeOptions,
     redactor: &Arc<Redactor>,
     stop: &CancellationToken,
-) -> (Settings, Runtime) {
-    let (began, host_root) = (Instant::now(), options.host_root.as_deref());
+) -> Inspection {
+    let began = Instant::now();
     let choice = stop.run_until_cancelled(Box::pin(choose(options, redactor))).await;
     let Choice { socket, found, passed_over } = choice.unwrap_or(Choice {
         socket: PathBuf::new(),
-        found: Err(DaemonFault::Interrupted),
+        found: Found::Silent(DaemonFault::Interrupted),
         passed_over: None,
     });
-    let mut installation = Installation::read(&socket, found.as_ref().ok(), host_root, redactor);
-    installation.assume(&options.what_if, redactor);
-    let settings = Settings::read(&mut installation, found.as_ref().err(), options);
-    let (fault, cri, store) = match found {
-        Ok(daemon) => {
-            let fault = match options.puller {
-                Puller::Containerd if is_replaced(&daemon, &options.what_if) => installation
-                    .candidate_fault(&daemon, &options.what_if)
-                    .map(DaemonFault::Candidate),
-                Puller::Containerd => installation.cri_fault(&daemon, &settings.environment),
-                Puller::Caller | Puller::GetUrl => daemon
-                    .snapshotter_error(&installation.config.snapshotter)
-                    .map(DaemonFault::SnapshotterFailed),
-            };
-            let eviction = settings.eviction(&installation);
-            let can_unpack = !matches!(
-                fault,
-                Some(DaemonFault::Candidate(CandidateFault::SnapshotterNotLoaded(_)))
-            );
-            let store = can_unpack.then(|| Store::new(&daemon, &installation, eviction.as_ref()));
-            (fault, daemon.cri(), store)
+    let is_caller = options.puller == Puller::Caller;
+    let mut inspection = match found {
+        Found::Containerd(daemon) => on_containerd(&socket, Ok(&daemon), options, redactor),
+        Found::Unfollowed(other, cri) => {
+            let hosts_dirs =
+                if is_caller { &options.hosts_dir } else { certificate_dirs(other.kind) };
+            let profile = RuntimeProfile::Unfollowed(socket);
+            Inspection {
+                cri,
+                ..as_client(profile, hosts_dirs, DaemonFault::Unfollowed(other), options)
+            }
         }
-        Err(fault) => (Some(fault), None, None),
+        Found::Silent(fault @ DaemonFault::NotFound { .. }) if is_caller => {
+            as_client(RuntimeProfile::Absent, &options.hosts_dir, fault, options)
+        }
+        Found::Silent(fault) => on_containerd(&socket, Err(fault), options, redactor),
     };
-    let check = RuntimeCheck {
-        fault,
-        has_store: store.is_some(),
-        leaked_mounts: Vec::new(),
-        passed_over,
-        took: began.elapsed(),
-    };
-    (settings, Runtime { check, cri, store })
+    inspection.check.passed_over = passed_over;
+    inspection.check.took = began.elapsed();
+    inspection
 }
 
-/// Whether the config that is tried says more than the state of the running daemon's plugins.
-/// Another `config_path` alone does not bring back a CRI that is not serving.
-fn is_replaced(daemon: &Daemon, what_if: &WhatIf) -> bool {
-    what_if.config.is_some() || (what_if.config_path.is_some() && daemon.cri().is_some())
+/// Without a daemon that answers, it goes by containerd's files.
+fn on_containerd(
+    socket: &Path,
+    found: Result<&Daemon, DaemonFault>,
+    options: &NodeOptions,
+    redactor: &Redactor,
+) -> Inspection {
+    let daemon = found.as_ref().ok().copied();
+    let mut installation =
+        Installation::read(socket, daemon, options.host_root.as_deref(), redactor);
+    installation.assume(&options.what_if, redactor);
+    if options.puller == Puller::Caller {
+        installation.config.keep_only_hosts_dir(&options.hosts_dir, installation.rules);
+    }
+    let site = DaemonSite {
+        process: installation.process,
+        root: installation.root.clone(),
+        cwd: installation.cwd.clone(),
+        environment: daemon.map(|_| installation.environment()),
+        distribution: installation.distribution,
+    };
+    let around = Surroundings::read(site, options);
+    let profile = containerd::read_profile(&installation, &around.environment, &options.what_if);
+    let profile = RuntimeProfile::Containerd(Box::new(profile));
+    let (mut own, routes) =
+        resolve_with(&installation.resolver(), options.puller, profile, &around, options);
+    if daemon.is_some() && options.puller == Puller::Runtime {
+        own.daemon_notices.extend(installation.distance_from_probe());
+    }
+    if options.what_if.config.is_none() {
+        own.daemon_notices.extend(installation.stale_files(&around.environment));
+    }
+    let mut runtime = containerd::Runtime::new(routes, &installation, &around.environment);
+    let eviction = around.eviction.clone();
+    let settings = Settings::new(around, own, options);
+    let fault = match found {
+        Ok(daemon) => runtime
+            .attach(
+                daemon,
+                &installation,
+                &settings.profile,
+                &settings.environment,
+                eviction.as_ref(),
+            )
+            .map(DaemonFault::from),
+        Err(fault) => Some(fault),
+    };
+    Inspection {
+        settings,
+        check: RuntimeCheck {
+            fault,
+            has_store: runtime.store.is_some(),
+            ..RuntimeCheck::default()
+        },
+        runtime: Runtime::Containerd(Box::new(runtime)),
+        cri: daemon.and_then(Daemon::cri),
+    }
+}
+
+/// `fault` is why no runtime is followed.
+fn as_client(
+    profile: RuntimeProfile,
+    hosts_dirs: &str,
+    fault: DaemonFault,
+    options: &NodeOptions,
+) -> Inspection {
+    let root = options.root();
+    let resolver = Resolver::of_client(hosts_dirs, containerd::client_rules(&root));
+    let distribution = resolver.distribution;
+    let site = DaemonSite { process: None, root, cwd: "/".into(), environment: None, distribution };
+    let around = Surroundings::read(site, options);
+    let (own, routes) = resolve_with(&resolver, Puller::Caller, profile, &around, options);
+    Inspection {
+        settings: Settings::new(around, own, options),
+        runtime: Runtime::Client(Box::new(routes)),
+        cri: None,
+        check: RuntimeCheck { fault: Some(fault), ..RuntimeCheck::default() },
+    }
+}
+
+fn resolve_with(
+    resolver: &Resolver,
+    puller: Puller,
+    profile: RuntimeProfile,
+    around: &Surroundings,
+    options: &NodeOptions,
+) -> (RuntimeSettings, containerd::Routes) {
+    let Surroundings { environment, go, .. } = around;
+    let refuses_negative_serials = resolver.refuses_negative_serials(go);
+    let settings = RuntimeSettings {
+        profile,
+        registry_rules: resolver.registry_rules(&environment.env),
+        limits: resolver.limits(options.timeout),
+        refuses_negative_serials,
+        parallel_downloads: resolver.config.downloads,
+        config_notices: resolver.config.notices.clone(),
+        daemon_notices: Vec::new(),
+    };
+    let routes = containerd::Routes::new(
+        resolver,
+        environment,
+        puller,
+        &options.what_if,
+        refuses_negative_serials,
+    );
+    (settings, routes)
+}
+
+/// These runtimes keep a registry's CA and client certificate as containerd's loose files are kept.
+fn certificate_dirs(runtime: RuntimeKind) -> &'static str {
+    match runtime {
+        RuntimeKind::CriO => "/etc/containers/certs.d:/etc/docker/certs.d",
+        RuntimeKind::Docker => "/etc/docker/certs.d",
+        RuntimeKind::Containerd | RuntimeKind::Unknown => "",
+    }
+}
+
+/// What is wrong with `text` as a config to try, if it does not parse.
+pub fn check_config(text: &str) -> Result<(), Quoted> {
+    containerd::check_toml(text).map(drop).map_err(Quoted::of)
+}
+
+impl Runtime {
+    fn routes(&self) -> &containerd::Routes {
+        match self {
+            Self::Containerd(containerd) => &containerd.routes,
+            Self::Client(routes) => routes,
+        }
+    }
+
+    pub fn containerd_store(&self) -> Option<&Store> {
+        let Self::Containerd(containerd) = self else { return None };
+        containerd.store.as_ref()
+    }
+
+    /// The part of a name that decides its route. Names with the same key share one.
+    pub fn route_key(&self, wanted: RouteFor<'_>) -> String {
+        match self {
+            Self::Containerd(_) | Self::Client(_) => wanted.registry().to_string(),
+        }
+    }
+
+    pub fn route(&self, wanted: RouteFor<'_>) -> Route {
+        self.routes().read(wanted.registry())
+    }
+
+    /// The registries that have settings, or something that looks like them.
+    pub fn configured_registries(&self) -> BTreeSet<Host> {
+        self.routes().configured_registries()
+    }
+
+    /// Every directory in which someone may have left a CA for this registry.
+    pub fn likely_hosts_dirs(&self, registry: &Host) -> Vec<PathBuf> {
+        self.routes().likely_hosts_dirs(registry)
+    }
+
+    /// The node's own policy on an image whose name has resolved.
+    pub async fn admit(
+        &self,
+        environment: &Environment,
+        image: &Reference,
+        descriptor: &Descriptor,
+        redactor: &Redactor,
+    ) -> Option<VerifierFault> {
+        match self {
+            Self::Containerd(containerd) => {
+                containerd.verifiers.verify(environment, image, descriptor, redactor).await
+            }
+            Self::Client(_) => None,
+        }
+    }
+
+    /// The daemon's error for a digest that cannot exist. None if it cannot safely be asked.
+    pub async fn ask_for_absent_digest(
+        &self,
+        cri: &Cri,
+        repository: &Reference,
+        identity: &Identity,
+        limit: Duration,
+    ) -> Option<PullError> {
+        match self {
+            Self::Containerd(_) => {
+                containerd::ask_for_absent_digest(cri, repository, identity, limit).await.err()
+            }
+            Self::Client(_) => None,
+        }
+    }
+
+    /// Removes what killed probes left.
+    pub async fn sweep(&self) {
+        if let Some(store) = self.containerd_store() {
+            store.sweep().await;
+        }
+    }
+
+    pub async fn leaked_mounts(&self) -> Vec<PathBuf> {
+        let Some(store) = self.containerd_store() else { return Vec::new() };
+        store.leaked_mounts().await
+    }
+
+    /// Whether a daemon that went away answers soon, as it does after a restart.
+    pub async fn is_back(&self) -> bool {
+        let Some(store) = self.containerd_store() else { return false };
+        containerd::is_back(&store.connection).await
+    }
+
+    /// The fullest of the file systems that a pull writes to.
+    pub fn disk(&self) -> Option<Usage> {
+        self.containerd_store()?.disk.fullest()
+    }
 }

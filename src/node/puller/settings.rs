@@ -3,25 +3,27 @@
 //! They come from the running daemon: its command line, environment and root under `/proc`. The
 //! caller's own count only under `--view caller`, or when no daemon answers.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{NodeOptions, what_if};
 use crate::{
     model::{
-        Host, Platform, Quoted,
-        observation::{DaemonFault, RuntimeKind},
+        Platform, Quoted,
         profile::{
-            ChangedFile, ContainerdProfile, EnvSource, Eviction, NodeProfile, Notice,
-            ProxySettings, Puller, Route, SystemRoots, Unfollowed,
+            ChangedFile, Distribution, EnvSource, Eviction, NodeProfile, Notice, ProxySettings,
+            Puller, Route, SystemRoots, Unfollowed,
         },
+        runtime::RuntimeProfile,
     },
-    net::{ClientSettings, tls::Trust},
+    net::{ClientSettings, Limits, tls::Trust},
     node::{
-        containerd::{Installation, Routes, Verifiers, read_setup},
         credentials::{Credentials, LoginFiles},
         host::{
             DEFAULT_ROOT_DIR, Environment, GoSettings, Kubelet, Process, Root, load_resolver,
-            load_roots, node_name,
+            load_roots, node_name, trust_store,
         },
     },
     registry::RegistryRules,
@@ -32,107 +34,123 @@ pub struct Settings {
     pub environment: Environment,
     pub kubelet: Option<Kubelet>,
     pub credentials: Credentials,
-    pub routes: Routes,
-    pub verifiers: Verifiers,
     pub client: ClientSettings,
     pub registry_rules: RegistryRules,
     /// How many of one image's layers the puller downloads at a time.
     pub parallel_downloads: usize,
 }
 
-impl Settings {
-    /// Under `--view caller` this leaves in `containerd` only what a client of it would use.
-    /// `fault` is why no daemon answers.
-    pub fn read(
-        containerd: &mut Installation,
-        fault: Option<&DaemonFault>,
-        options: &NodeOptions,
-    ) -> Self {
-        let daemon_answers = fault.is_none();
-        let is_displaced = if let Some(DaemonFault::NotContainerd { runtime }) = fault {
-            containerd.config.keep_only_hosts_dir(certificate_dirs(runtime.kind), containerd.rules);
-            true
-        } else {
-            false
-        };
-        // Like a client, another runtime reads none of containerd's directories and tables.
-        let routes_of = if is_displaced { Puller::Caller } else { options.puller };
-        let mut kubelet =
-            Kubelet::find(containerd.process.unwrap_or_else(Process::own), &containerd.root);
-        let callers_root = || options.host_root.as_ref().map_or_else(Root::own, Root::at);
+/// Where a runtime's daemon runs.
+pub struct DaemonSite {
+    /// None if it is out of sight.
+    pub process: Option<Process>,
+    pub root: Root,
+    pub cwd: PathBuf,
+    /// None if it does not answer.
+    pub environment: Option<Environment>,
+    pub distribution: Distribution,
+}
+
+/// What the puller has around it, whichever runtime that is.
+pub struct Surroundings {
+    pub environment: Environment,
+    pub go: GoSettings,
+    /// Kubelet's disk thresholds, or None where no kubelet runs.
+    pub eviction: Option<Eviction>,
+    name: String,
+    distribution: Distribution,
+    kubelet: Option<Kubelet>,
+    credentials: Credentials,
+}
+
+/// What a runtime's own settings say of a pull.
+pub struct RuntimeSettings {
+    pub profile: RuntimeProfile,
+    pub registry_rules: RegistryRules,
+    pub limits: Limits,
+    pub refuses_negative_serials: bool,
+    pub parallel_downloads: usize,
+    pub config_notices: Vec<Notice>,
+    /// About the running daemon.
+    pub daemon_notices: Vec<Notice>,
+}
+
+impl Surroundings {
+    pub fn read(site: DaemonSite, options: &NodeOptions) -> Self {
+        let DaemonSite { process, root, cwd, environment, distribution } = site;
+        let mut kubelet = Kubelet::find(process.unwrap_or_else(Process::own), &root);
         let auth_file = options.auth_file.clone();
-        let (mut environment, credentials, distance) = match options.puller {
-            Puller::Containerd => {
-                let environment = if daemon_answers {
-                    containerd.environment()
-                } else {
-                    Environment::of_caller(callers_root(), containerd.cwd.clone())
-                };
-                lend_environment(&environment, containerd, kubelet.as_mut());
+        let (mut environment, credentials) = match options.puller {
+            Puller::Runtime => {
+                let environment =
+                    environment.unwrap_or_else(|| Environment::of_caller(options.root(), cwd));
+                lend_environment(&environment, distribution, kubelet.as_mut());
                 let files = LoginFiles::of_kubelet(kubelet.as_ref(), &environment.root);
                 let credentials = Credentials::read(files, auth_file)
                     .with_providers(kubelet.as_ref(), options.run_credential_providers);
-                (
-                    environment,
-                    credentials,
-                    containerd.distance_from_probe().filter(|_| daemon_answers),
-                )
+                (environment, credentials)
             }
             Puller::Caller | Puller::GetUrl => {
-                containerd.config.keep_only_hosts_dir(&options.hosts_dir, containerd.rules);
-                let cwd = std::env::current_dir().unwrap_or_else(|_| containerd.cwd.clone());
-                let environment = Environment::of_caller(callers_root(), cwd);
+                let cwd = std::env::current_dir().unwrap_or(cwd);
+                let environment = Environment::of_caller(options.root(), cwd);
                 let credentials = Credentials::read(LoginFiles::of_caller(&environment), auth_file);
-                (environment, credentials, None)
+                (environment, credentials)
             }
         };
-        let tried = &options.what_if;
-        what_if::change_env(&mut environment.env, tried);
+        what_if::change_env(&mut environment.env, &options.what_if);
+        let may_be_hidden =
+            process.is_none() && root.exists(Path::new(DEFAULT_ROOT_DIR).join("pods"));
+        let eviction = kubelet.as_ref().map(|kubelet| kubelet.eviction.clone());
+        Self {
+            go: GoSettings::of(process, &environment.env),
+            eviction: eviction.or_else(|| may_be_hidden.then(Kubelet::default_eviction)),
+            name: node_name(process, &environment.root),
+            environment,
+            distribution,
+            kubelet,
+            credentials,
+        }
+    }
+}
+
+impl Settings {
+    pub fn new(around: Surroundings, runtime: RuntimeSettings, options: &NodeOptions) -> Self {
+        let Surroundings { environment, go, name, distribution, kubelet, credentials, .. } = around;
         let Environment { root, env, .. } = &environment;
-        let (go, name) =
-            (GoSettings::of(containerd.process, env), node_name(containerd.process, root));
-        let (proxy, roots) = (ProxySettings::from_env(env), load_roots(root, env));
+        let proxy = ProxySettings::from_env(env);
+        let roots = load_roots(root, env);
         let new_root_files = changed_root_files(&roots, &environment);
-        let roots = Arc::new(what_if::add_roots(roots, tried));
+        let roots = Arc::new(what_if::add_roots(roots, &options.what_if));
         let mut resolver = load_resolver(root, &name);
         resolver.edns = go.uses_edns();
-        let notices = (containerd.config.notices.iter().cloned())
+        let notices = (runtime.config_notices.into_iter())
             .chain(proxy.malformed.iter().map(|&variable| Notice::ProxyMalformed { variable }))
-            .chain(distance)
-            .chain(
-                containerd.stale_files(&environment).into_iter().filter(|_| tried.config.is_none()),
-            )
+            .chain(runtime.daemon_notices)
             .chain(go.unfollowed().map(Notice::Unfollowed))
             .collect();
-        let refuses_negative_serials = containerd.refuses_negative_serials(&go);
-        let setup = Arc::new(read_setup(containerd, &environment));
-        let mut of_daemon =
-            ContainerdProfile { is_displaced, setup, ..containerd.profile(&environment) };
-        // What is tried is tried on the files as they stand, whatever the daemon has loaded.
-        of_daemon.has_newer_config &= !tried.is_set();
-        let of_hosts = what_if::hosts_environment(&environment, tried);
         Self {
             client: ClientSettings {
                 resolver: resolver.clone(),
                 proxy: proxy.clone(),
                 trust: Trust {
                     roots: roots.clone(),
-                    refuses_negative_serials,
+                    refuses_negative_serials: runtime.refuses_negative_serials,
                     reads_common_name: false,
                 },
                 key_share: go.key_share(),
-                limits: containerd.limits(options.timeout),
+                limits: runtime.limits,
                 address_turn: options.address_turn,
             },
             profile: NodeProfile {
                 name: Quoted::of(name),
                 puller: options.puller,
-                distribution: containerd.distribution,
+                distribution,
                 platform: options.platform.clone().unwrap_or_else(Platform::native),
-                containerd: of_daemon,
+                runtime: runtime.profile,
                 env_source: environment.source.clone(),
+                trust_store: trust_store(root, env),
                 new_root_files,
-                what_if: tried.clone(),
+                what_if: options.what_if.clone(),
                 login_file: credentials.first_file.clone(),
                 has_host_root: options.host_root.is_some(),
                 proxy,
@@ -140,57 +158,37 @@ impl Settings {
                 resolver,
                 notices,
             },
-            verifiers: Verifiers::find(containerd.config.verifiers.as_ref(), &environment),
-            routes: Routes::new(containerd, &of_hosts, routes_of, refuses_negative_serials),
-            registry_rules: containerd.registry_rules(env),
-            parallel_downloads: containerd.config.downloads,
+            registry_rules: runtime.registry_rules,
+            parallel_downloads: runtime.parallel_downloads,
             environment,
             kubelet,
             credentials,
         }
     }
 
-    pub fn read_route(&self, registry: &Host) -> Route {
-        let mut route = self.routes.read(registry);
-        route.notices.retain(|it| !what_if::is_about_replaced_dir(it, &self.profile.what_if));
+    /// A notice, if the node may resolve one of the route's hosts in a way that the probe does not.
+    pub fn unfollowed_name_source(&self, route: &Route) -> Option<Notice> {
         let mut hosts = route.endpoints.iter().flatten().map(|endpoint| &endpoint.address.host);
-        let source = hosts.find_map(|host| self.profile.resolver.multicast_source_for(host.name()));
-        let unfollowed = source.map(|source| Unfollowed::MulticastDns(Quoted::of(source)));
-        route.notices.extend(unfollowed.map(Notice::Unfollowed));
-        route
-    }
-
-    /// Kubelet's disk thresholds, or None where no kubelet runs.
-    pub fn eviction(&self, containerd: &Installation) -> Option<Eviction> {
-        let may_be_hidden = containerd.process.is_none()
-            && containerd.root.exists(Path::new(DEFAULT_ROOT_DIR).join("pods"));
-        let seen = self.kubelet.as_ref().map(|kubelet| kubelet.eviction.clone());
-        seen.or_else(|| may_be_hidden.then(Kubelet::default_eviction))
+        let source =
+            hosts.find_map(|host| self.profile.resolver.multicast_source_for(host.name()))?;
+        Some(Notice::Unfollowed(Unfollowed::MulticastDns(Quoted::of(source))))
     }
 }
 
-/// These runtimes keep a registry's CA and client certificate as containerd's loose files are kept.
-fn certificate_dirs(runtime: RuntimeKind) -> &'static str {
-    match runtime {
-        RuntimeKind::CriO => "/etc/containers/certs.d:/etc/docker/certs.d",
-        RuntimeKind::Docker => "/etc/docker/certs.d",
-        RuntimeKind::Containerd | RuntimeKind::Unknown => "",
-    }
-}
-
-/// k3s overwrites its own environment, which its containerd has inherited.
+/// k3s overwrites its own environment, which its runtime has inherited.
 fn lend_environment(
     daemons: &Environment,
-    containerd: &Installation,
+    distribution: Distribution,
     kubelet: Option<&mut Kubelet>,
 ) {
     let stands_in = match daemons.source {
-        EnvSource::Daemon(_) => containerd.distribution.is_k3s_family(),
+        EnvSource::Daemon(_) => distribution.is_k3s_family(),
         EnvSource::ServiceFiles => true,
         EnvSource::Caller => false,
     };
     if let Some(kubelet) = kubelet.filter(|kubelet| stands_in && kubelet.env.is_empty()) {
-        (kubelet.env, kubelet.env_is_guess) = (daemons.env.clone(), true);
+        kubelet.env = daemons.env.clone();
+        kubelet.env_is_guess = true;
     }
 }
 

@@ -1,13 +1,8 @@
 //! Laying the settings that an operator wants to try over the node's own.
 
-use std::path::Path;
-
-use crate::{
-    model::{
-        Secret,
-        profile::{Env, IgnoredFile, Notice, SystemRoots, WhatIf},
-    },
-    node::host::{Environment, Root},
+use crate::model::{
+    Secret,
+    profile::{Env, SystemRoots, WhatIf},
 };
 
 pub fn change_env(env: &mut Env, what_if: &WhatIf) {
@@ -28,23 +23,4 @@ pub fn add_roots(mut roots: SystemRoots, what_if: &WhatIf) -> SystemRoots {
         roots.add(&file.path, file.anchors.clone());
     }
     roots
-}
-
-/// Where `hosts.toml` is read. The operator's directory may be out of the daemon's sight, as it is
-/// in a container or beside a snap's private `/tmp`.
-pub fn hosts_environment(daemon: &Environment, what_if: &WhatIf) -> Environment {
-    let own = Root::own();
-    let is_shared = |directory: &str| {
-        let reached = daemon.root.resolve(Path::new(directory));
-        reached.is_ok_and(|reached| own.same_file(&reached, Path::new(directory)))
-    };
-    let mut directories = what_if.config_path.iter().flat_map(|list| list.split(':'));
-    let root = if directories.all(is_shared) { daemon.root.clone() } else { own };
-    Environment { root, ..daemon.clone() }
-}
-
-/// Whether `notice` only says that the node's own directory is not the one that is tried.
-pub fn is_about_replaced_dir(notice: &Notice, what_if: &WhatIf) -> bool {
-    what_if.config_path.is_some()
-        && matches!(notice, Notice::HostsIgnored { why: IgnoredFile::OutsideConfigPath, .. })
 }

@@ -10,10 +10,8 @@ use super::{
     audit::Auditor,
     context::{Context, Target},
     cross_check::{CrossChecker, only_new_mirror_has_image},
-    earlier_pulls::check_queue,
     fetch::Fetch,
-    held::{self, BaseChecker},
-    layers::LayerChecker,
+    runtime::LayerChecker,
 };
 use crate::{
     memo::lock,
@@ -35,7 +33,6 @@ const MAX_RESTARTS: usize = 4;
 pub struct Attempts {
     pub cross_checker: CrossChecker,
     pub layers: LayerChecker,
-    pub base: BaseChecker,
     pub auditor: Auditor,
     pub manifests: Option<Arc<ManifestCache>>,
 }
@@ -112,7 +109,7 @@ impl Attempts {
         {
             check.answer = checker.ask(context, target, lead, &check.overrides).await;
         }
-        verdict::cross_check::compare(check, lead, profile.containerd.ranks_errors)
+        verdict::cross_check::compare(check, lead, profile.runtime.ranks_errors())
     }
 
     /// Everything after the name has resolved.
@@ -122,9 +119,9 @@ impl Attempts {
         target: &Target<'_>,
         resolved: &Resolved,
     ) -> Result<(), AttemptFailure> {
-        let (context, settings) = (fetch.context, &fetch.context.settings);
-        let verify = settings.verifiers.verify(
-            &settings.environment,
+        let context = fetch.context;
+        let verify = context.runtime.admit(
+            &context.settings.environment,
             target.reference,
             &resolved.descriptor,
             context.redactor(),
@@ -139,14 +136,11 @@ impl Attempts {
         if let Some(audit) = &target.job.audit {
             let check = self.auditor.check(fetch, target, resolved, audit);
             let plan = context.unless_stopped(check).await??;
-            return self.layers.unpack_synthetic(fetch, target.job, &plan).await;
+            return self.layers.check_for_audit(fetch, target.job, &plan).await;
         }
         let steps = async {
             let plan = context.unless_stopped(self.plan(fetch, target, resolved)).await??;
-            context.unless_stopped(held::check_documents(fetch, &plan)).await??;
-            self.layers.check(fetch, target.job, &plan).await?;
-            context.unless_stopped(check_queue(fetch, target)).await??;
-            Ok(context.unless_stopped(self.base.check(fetch, &plan)).await??)
+            self.layers.check(fetch, target, &plan).await
         };
         let prepare = async {
             fetch.session.prepare(&resolved.endpoint, fetch.parallel_downloads() + 1).await;
@@ -197,7 +191,7 @@ impl Attempts {
             && target.job.audit.is_none()
         {
             attempt.holdings =
-                Box::pin(held::holdings(fetch, &target.reference.at(digest), part)).await;
+                Box::pin(self.layers.holdings(fetch, &target.reference.at(digest), part)).await;
         }
         PullAttempt {
             gave_login: log.login_used.is_some(),

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Mutex};
 
 use tokio::time::timeout;
 
-use super::{context::Target, fetch::Fetch, labels};
+use super::{context::Target, fetch::Fetch};
 use crate::{
     memo::lock,
     model::{
@@ -85,9 +85,6 @@ impl Auditor {
         }
         moved(others, is_sure);
         tokio::try_join!(fetch.read_diff_ids(&plan), fetch.read_layers(&plan, Some(SAMPLE_BYTES)))?;
-        for at in 0..plan.layers.len() {
-            labels::check(fetch, &plan, at).await?;
-        }
         Ok(plan)
     }
 

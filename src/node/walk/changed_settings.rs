@@ -10,8 +10,7 @@ use crate::{
         profile::{Address, Anchor, Endpoint, Proxy, ProxyKind, ProxySettings, Route},
         text,
     },
-    net::tls::pem::parse_anchors,
-    net::{ClientSettings, Limits},
+    net::{ClientSettings, Limits, tls::pem::parse_anchors},
     node::host::Root,
     registry::{RegistryClient, RegistryRules},
     verdict::rehearsal::verifies_tls,
@@ -123,7 +122,7 @@ impl ChangedSettings {
         context: &Context,
         job: &Job,
     ) -> Option<()> {
-        if matches!(source, LoginSource::ContainerdConfig(_)) {
+        if matches!(source, LoginSource::RuntimeConfig(..)) {
             let login = self.rules.logins.get(key)?.clone();
             self.rules.logins.insert(needed.to_string(), login);
         } else {

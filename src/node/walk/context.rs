@@ -14,15 +14,14 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     memo::Memo,
     model::{
-        Host, Identity, Job, Redactor, Reference,
+        Identity, Job, Redactor, Reference,
         observation::{CallFailure, DaemonLost, Fault, OtherPulls, Overrides, RuntimeCheck},
-        profile::{Endpoint, NodeProfile, Route},
+        profile::{Endpoint, NodeProfile, Route, RouteFor},
     },
     net::Client,
     node::{
-        containerd::{self, store::Store},
         cri::Cri,
-        puller::{self, NodeOptions, Runtime, Settings},
+        puller::{self, Inspection, NodeOptions, Runtime, Settings},
     },
     registry::{RegistryClient, Session},
 };
@@ -38,15 +37,15 @@ pub struct Progress {
 /// One look at the node. It caches what it learns, so a later look needs a new one.
 pub struct Context {
     pub settings: Settings,
-    pub runtime: Arc<RuntimeCheck>,
+    pub runtime: Runtime,
+    pub check: Arc<RuntimeCheck>,
     pub cri: Option<Cri>,
-    pub store: Option<Store>,
     pub client: RegistryClient,
     pub progress: Progress,
     pub stop: CancellationToken,
     /// Asked only when a fix would move hosts onto or off a proxy.
     pub other_pulls: OnceCell<OtherPulls>,
-    routes: Memo<Host, Arc<Route>>,
+    routes: Memo<String, Arc<Route>>,
 }
 
 /// Whether to remove what killed probes left, which writes to containerd.
@@ -59,26 +58,24 @@ pub enum Sweep {
 impl Context {
     pub async fn new(options: &NodeOptions, stop: CancellationToken, sweep: Sweep) -> Self {
         let redactor = Arc::new(Redactor::default());
-        let (settings, Runtime { mut check, cri, store }) =
+        let Inspection { settings, runtime, cri, mut check } =
             puller::inspect(options, &redactor, &stop).await;
-        if let Some(store) = &store {
-            if sweep == Sweep::Now {
-                store.sweep().await;
-            }
-            let leaked = store.leaked_mounts().await;
-            check.leaked_mounts =
-                leaked.iter().map(|path| redactor.quote(&path.to_string_lossy())).collect();
+        if sweep == Sweep::Now {
+            runtime.sweep().await;
         }
+        let leaked = runtime.leaked_mounts().await;
+        check.leaked_mounts =
+            leaked.iter().map(|path| redactor.quote(&path.to_string_lossy())).collect();
         let http = Client::new(settings.client.clone(), redactor);
         Self {
             client: RegistryClient::new(http, settings.registry_rules.clone()),
-            runtime: Arc::new(check),
+            check: Arc::new(check),
             progress: Progress::default(),
             other_pulls: OnceCell::new(),
             routes: Memo::default(),
             settings,
+            runtime,
             cri,
-            store,
             stop,
         }
     }
@@ -96,21 +93,22 @@ impl Context {
         self.stop.run_until_cancelled(Box::pin(work)).await.ok_or(Fault::Interrupted)
     }
 
-    pub async fn route(&self, registry: &Host) -> Arc<Route> {
+    pub async fn route(&self, wanted: RouteFor<'_>) -> Arc<Route> {
         let read = async {
-            let route = self.settings.read_route(registry);
+            let mut route = self.runtime.route(wanted);
+            route.notices.extend(self.settings.unfollowed_name_source(&route));
             for endpoint in route.endpoints.iter().flatten() {
                 endpoint.hide_headers_in(self.redactor());
             }
             Arc::new(route)
         };
-        self.routes.get(registry.clone(), read).await
+        self.routes.get(self.runtime.route_key(wanted), read).await
     }
 
     /// Waits a moment for a daemon that went away, since one that is back has only restarted.
     pub async fn look_for_daemon(&self, lost: &mut DaemonLost) {
-        if let (Some(store), CallFailure::Gone(_)) = (&self.store, &lost.failure) {
-            lost.is_back = containerd::is_back(&store.connection).await;
+        if let CallFailure::Gone(_) = lost.failure {
+            lost.is_back = self.runtime.is_back().await;
         }
     }
 }

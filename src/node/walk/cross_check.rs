@@ -14,9 +14,9 @@ use crate::{
         observation::{
             ConnectionLog, DaemonAnswer, Override, Overrides, Path, PullError, RegistryFault,
         },
-        profile::{Endpoint, TlsFiles},
+        profile::{Endpoint, RouteFor, TlsFiles},
     },
-    node::{containerd, cri::Cri},
+    node::cri::Cri,
     registry::{Resolved, Session},
     verdict::cross_check::{self, HostAnswer},
 };
@@ -34,7 +34,8 @@ pub struct CrossChecker {
 }
 
 fn witness(context: &Context) -> Option<&Cri> {
-    context.cri.as_ref().filter(|_| context.profile().is_daemons_pull())
+    let node = context.profile();
+    context.cri.as_ref().filter(|_| node.is_daemons_pull() && node.daemon().is_some())
 }
 
 impl CrossChecker {
@@ -96,7 +97,7 @@ impl CrossChecker {
             // In upper case the name finds none of the host's settings. DNS and TLS do not mind.
             let alias = Host::new(&path.target.name().to_uppercase(), Some(path.port));
             let repository: Reference = format!("{alias}/pullprobe/absent").parse().ok()?;
-            let route = context.route(&alias).await;
+            let route = context.route(RouteFor::Registry(&alias)).await;
             let (endpoints, none) = (route.endpoints.as_ref().ok()?, Overrides::default());
             let answer =
                 ask_for_absent_digest(context, &repository, endpoints, &Identity::Anonymous, &none);
@@ -125,12 +126,12 @@ async fn ask_for_absent_digest(
     if !session.runtime_may_follow() {
         return None;
     }
-    let Err(PullError::Failed { said, classified }) =
-        containerd::ask_for_absent_digest(cri, &absent, identity, limit).await
+    let Some(PullError::Failed { said, classified }) =
+        context.runtime.ask_for_absent_digest(cri, &absent, identity, limit).await
     else {
         return None;
     };
-    tracing::debug!("containerd, asked for an absent digest: {said}");
+    tracing::debug!("the runtime, asked for an absent digest: {said}");
     let classified = classified?;
     // A reset may strike at random, and is then no difference between the probe and the daemon.
     for _ in 0..TRIES_AFTER_HANG_UP {
@@ -152,9 +153,7 @@ pub async fn only_new_mirror_has_image(
     resolved: &Resolved,
 ) -> bool {
     let upstream: Vec<_> = target.endpoints.iter().filter(|it| !it.is_mirror).cloned().collect();
-    if !resolved.endpoint.is_mirror
-        || !context.profile().containerd.has_newer_config
-        || upstream.is_empty()
+    if !resolved.endpoint.is_mirror || !context.profile().has_newer_config() || upstream.is_empty()
     {
         return false;
     }

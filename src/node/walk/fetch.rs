@@ -23,7 +23,6 @@ use crate::{
         Descriptor, Plan, Session,
         download::{Budget, Download},
     },
-    verdict::unpacking::Unpacking,
 };
 
 const MAX_PARALLEL: usize = 4;
@@ -37,7 +36,8 @@ pub struct Fetch<'a> {
     pub remarks: Mutex<Vec<Fault>>,
     /// What each layer unpacks to, once the config has been read.
     pub diff_ids: OnceLock<Vec<Digest>>,
-    unpacking: OnceLock<Unpacking>,
+    /// Whether the config names a `rootfs.type` that runtimes know, once it has been read.
+    pub has_known_rootfs: OnceLock<bool>,
     budget: OnceLock<Budget>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Fetch<'a> {
             downloaded,
             remarks,
             diff_ids: OnceLock::new(),
-            unpacking: OnceLock::new(),
+            has_known_rootfs: OnceLock::new(),
             budget: OnceLock::new(),
         }
     }
@@ -116,8 +116,7 @@ impl<'a> Fetch<'a> {
             let other = self.context.redactor().quote(&other.to_string());
             self.remark([Fault::Image(ImageFault::ForeignPlatform(other))]);
         }
-        let containerd = &self.context.profile().containerd;
-        self.unpacking.get_or_init(|| Unpacking::of(config.rootfs.is_known(), containerd));
+        self.has_known_rootfs.get_or_init(|| config.rootfs.is_known());
         let (ids, layers) = (config.rootfs.diff_ids, plan.layers.len());
         if ids.len() == layers {
             Ok(self.diff_ids.get_or_init(|| ids).clone())
@@ -126,11 +125,6 @@ impl<'a> Fetch<'a> {
         } else {
             Err(Fault::Image(ImageFault::Miscounted { layers, diff_ids: ids.len() }).into())
         }
-    }
-
-    /// When containerd unpacks this image, once the config has been read.
-    pub fn unpacking(&self) -> Unpacking {
-        self.unpacking.get().copied().unwrap_or_default()
     }
 
     /// Reads every layer, or with `sample` about that many bytes of each.

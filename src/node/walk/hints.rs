@@ -17,8 +17,7 @@ use crate::{
         observation::{ConnectionLog, Fault, Hint, NetError, NetFault, Path, UnloadedCa, Variable},
         profile::{Anchor, ChangedFile, Env, EnvSource, ProxySettings},
     },
-    net::tls::Verifier,
-    net::tls::pem::parse_anchors,
+    net::tls::{Verifier, pem::parse_anchors},
     node::host::{Root, load_roots, own_env, read_env_files},
     verdict::{self, AttemptVerdict},
 };
@@ -79,8 +78,9 @@ impl HintFinder {
         else {
             return None;
         };
-        let (root, routes) = (&context.settings.environment.root, &context.settings.routes);
-        let directories = [registry, &fault.host].map(|host| routes.likely_hosts_dirs(host));
+        let root = &context.settings.environment.root;
+        let directories =
+            [registry, &fault.host].map(|host| context.runtime.likely_hosts_dirs(host));
         let files = directories.into_iter().flatten().flat_map(|directory| root.list(directory));
         let beside_hosts = (UnloadedCa::InHostsDir, anchors_in(root, files));
         let mut candidates =

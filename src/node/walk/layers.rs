@@ -1,224 +1,51 @@
-//! The `layers`, `unpack` and `unmount` stages, at each depth.
-
-use std::time::{Duration, Instant};
-
-use tokio::sync::Semaphore;
+//! The `layers` stage where nothing is stored, which is the same on every runtime.
 
 use super::{
-    earlier_pulls::EarlierPulls,
     fetch::Fetch,
-    labels,
-    pipeline::Pipeline,
-    room::Room,
-    suspects,
-    unmount::{TestResult, UnmountTest},
+    suspects::{self, BlobState},
 };
 use crate::{
-    memo::lock,
     model::{
         Cause, Depth, Job,
-        observation::{AttemptFailure, Event, Fault, ImageFault, Work},
+        observation::{AttemptFailure, Fault, ImageFault},
     },
-    node::containerd::store::{Mounting, Store},
     registry::Plan,
-    verdict::{
-        hosts::leading_fault,
-        kubelet_error::{Search, Suspicion, may_be_a_busy_unmount, search},
-        unpacking::{gives_a_backlog, is_covered_by_synthetic},
-    },
+    verdict::{hosts::leading_fault, kubelet_error::Suspicion},
 };
 
 const SAMPLE_BYTES: u64 = 64 << 10;
-/// Across all images, which bounds the memory that buffers take.
-const MAX_DOWNLOADS: usize = 6;
 
-pub struct LayerChecker {
-    pub unmount_test: UnmountTest,
-    download_slots: Semaphore,
-    earlier_pulls: EarlierPulls,
-}
-
-impl LayerChecker {
-    pub fn new(unmount_test: UnmountTest) -> Self {
-        Self {
-            unmount_test,
-            download_slots: Semaphore::new(MAX_DOWNLOADS),
-            earlier_pulls: EarlierPulls::default(),
-        }
-    }
-
-    pub async fn check(
-        &self,
-        fetch: &Fetch<'_>,
-        job: &Job,
-        plan: &Plan,
-    ) -> Result<(), AttemptFailure> {
-        let context = fetch.context;
-        let scanners = async { Some(&context.store.as_ref()?.scanners().await.found) };
-        let (scanners, outcome) = tokio::join!(scanners, Box::pin(self.walk(fetch, job, plan)));
-        let are_named = matches!(&outcome, Err(AttemptFailure::Other(fault))
-            if matches!(fault.cause(), Cause::Busy | Cause::Scanner));
-        let scanners = scanners.filter(|found| !found.is_empty() && !are_named);
-        fetch.remark(scanners.cloned().map(Fault::Scanners));
-        // The download that went past the budget is not at fault.
-        if let Err(AttemptFailure::Hosts(failures)) = &outcome
-            && leading_fault(failures).cause == Cause::OverBudget
-            && let Some(over_budget) = fetch.over_budget(plan)
-        {
-            return Err(over_budget.into());
-        }
-        outcome?;
-        context.unless_stopped(self.earlier_pulls.check(fetch, plan)).await??;
-        Ok(())
-    }
-
-    async fn walk(&self, fetch: &Fetch<'_>, job: &Job, plan: &Plan) -> Result<(), AttemptFailure> {
-        let (context, is_full) = (fetch.context, job.depth == Depth::Full);
-        if let Some(config) = plan.config.as_ref().filter(|_| plan.is_artifact()) {
-            let config_type = context.redactor().quote(&config.media_type);
-            fetch.remark([Fault::Image(ImageFault::Artifact { config_type })]);
-        }
-        if let Some(store) = context.store.as_ref().filter(|_| is_full && !plan.layers.is_empty()) {
-            return self.walk_in_full(fetch, job, store, plan).await;
-        }
-        job.max_bytes.filter(|_| is_full).inspect(|&budget| fetch.limit_to(budget));
-        // A layer's fault waits for the config, which tells whether the node has that layer.
-        let layers =
-            async { Ok(fetch.read_layers(plan, (!is_full).then_some(SAMPLE_BYTES)).await) };
-        let read = async { tokio::try_join!(fetch.read_diff_ids(plan), layers)?.1 };
-        context.unless_stopped(read).await??;
-        if job.reads_whole_layers {
-            context.unless_stopped(suspects::read(fetch, job, plan, Suspicion::Lacking)).await??;
-        }
-        for at in (0..plan.layers.len()).filter(|_| context.store.is_some()) {
-            labels::check(fetch, plan, at).await?;
-        }
-        self.unpack_synthetic(fetch, job, plan).await
-    }
-
-    /// Of an image that is over the budget, the lower layers that fit are still unpacked.
-    async fn walk_in_full(
-        &self,
-        fetch: &Fetch<'_>,
-        job: &Job,
-        store: &Store,
-        plan: &Plan,
-    ) -> Result<(), AttemptFailure> {
-        let (context, budget) = (fetch.context, job.max_bytes.unwrap_or(u64::MAX));
-        if job.kubelet_error.as_ref().and_then(search) == Some(Search::Download) {
-            let read = async {
-                fetch.read_diff_ids(plan).await?;
-                suspects::read(fetch, job, plan, Suspicion::Unfinished).await
-            };
-            context.unless_stopped(read).await??;
-        }
-        fetch.limit_to(budget);
-        let (bytes, layers) = (plan.bytes(), plan.layers_within(budget));
-        if bytes <= budget {
-            context.unless_stopped(fetch.read_blobs(plan, plan.layers.len(), None)).await??;
-        }
-        if layers > 0 {
-            self.unpack_image(fetch, job, store, plan, layers).await?;
-        }
-        if bytes > budget {
-            return Err(Fault::Image(ImageFault::OverBudget { bytes, budget }).into());
-        }
-        Ok(())
-    }
-
-    /// Stores and unpacks the lowest `layers`. A probe that cannot detach a mount makes none for
-    /// them, so the synthetic layers test the unmount.
-    async fn unpack_image(
-        &self,
-        fetch: &Fetch<'_>,
-        job: &Job,
-        store: &Store,
-        plan: &Plan,
-        layers: usize,
-    ) -> Result<(), AttemptFailure> {
-        let stop = fetch.context.stop.child_token();
-        let mounting = store.mounting().await;
-        let mut unmount = Ok(Some(Duration::ZERO));
-        if mounting != Mounting::Freely {
-            // The config tells whether the pull unpacks at all.
-            fetch.context.unless_stopped(fetch.read_diff_ids(plan)).await??;
-            let result = self.unmount_test.result_with_backlog(store, &stop).await;
-            unmount = apply_to_image(result, fetch, job, plan);
-        }
-        // Any other fault of that test, the image's own layers show better.
-        if let Err(AttemptFailure::Other(busy)) = &unmount
-            && busy.cause() == Cause::Busy
-        {
-            return Err(AttemptFailure::Other(busy.clone()));
-        }
-        let room = Room::new(fetch, store, plan, layers);
-        let download_slots = &self.download_slots;
-        let outcome =
-            Pipeline { fetch, store, plan, layers, room, download_slots, stop }.run().await;
-        if let Err(AttemptFailure::Other(fault)) = &outcome {
-            self.unmount_test.stuck.note(fault);
-        }
-        lock(&fetch.remarks).iter().for_each(|fault| self.unmount_test.stuck.note(fault));
-        outcome?;
-        if unmount?.is_none() {
-            return Ok(());
-        }
-        if mounting == Mounting::Never && !is_covered_by_synthetic(base_layer_size(plan)) {
-            return Err(Fault::Store(Box::new(store.not_mounted().await), None).into());
-        }
-        fetch.passed(Event::Unmounted, Duration::ZERO);
-        Ok(())
-    }
-
-    /// The synthetic layers stand in for those of `plan`. It holds data in containerd, so it must
-    /// not be dropped.
-    pub async fn unpack_synthetic(
-        &self,
-        fetch: &Fetch<'_>,
-        job: &Job,
-        plan: &Plan,
-    ) -> Result<(), AttemptFailure> {
-        let Some(store) = &fetch.context.store else { return Ok(()) };
-        let began = Instant::now();
-        let result = self.unmount_test.result(store, &fetch.context.stop).await;
-        let work = Work::Unpack { layer: None, bytes: 0 };
-        fetch.session.trace.spans.add_local(work, began.elapsed());
-        if let Some(took) = apply_to_image(result, fetch, job, plan)? {
-            fetch.passed(Event::Unpacked(None), took);
-            fetch.passed(Event::Unmounted, Duration::ZERO);
-        }
-        let bytes = plan.bytes();
-        let tight = store.disk.fullest().filter(|usage| usage.free_bytes < bytes);
-        fetch.remark(
-            tight.map(|usage| Fault::Image(ImageFault::LargerThanFreeSpace { bytes, usage })),
-        );
-        Ok(())
-    }
-}
-
-/// What the synthetic test means for this image: its fault, or the time that it took if it counts
-/// as passed. A fault that this pull would not meet becomes a warning.
-fn apply_to_image(
-    result: TestResult,
+/// Reads each layer as deep as the job asks. `states` is awaited only in a search for kubelet's
+/// error, once the config has been read.
+pub async fn read(
     fetch: &Fetch<'_>,
     job: &Job,
     plan: &Plan,
-) -> Result<Option<Duration>, AttemptFailure> {
-    fetch.remark(result.remarks);
-    match result.outcome {
-        Ok(took) => return Ok(Some(took)),
-        Err(fault) if result.took_a_backlog && !gives_a_backlog(base_layer_size(plan)) => {
-            fetch.remark([fault]);
-            return Ok(Some(Duration::ZERO));
+    states: impl Future<Output = Vec<BlobState>>,
+) -> Result<(), AttemptFailure> {
+    let is_full = job.depth == Depth::Full;
+    job.max_bytes.filter(|_| is_full).inspect(|&budget| fetch.limit_to(budget));
+    // A layer's fault waits for the config, which tells whether the node has that layer.
+    let layers = async { Ok(fetch.read_layers(plan, (!is_full).then_some(SAMPLE_BYTES)).await) };
+    let read = async {
+        tokio::try_join!(fetch.read_diff_ids(plan), layers)?.1?;
+        if job.reads_whole_layers {
+            suspects::read(fetch, job, plan, Suspicion::Lacking, &states.await).await?;
         }
-        Err(fault) if result.is_old && !may_be_a_busy_unmount(job.kubelet_error.as_ref()) => {
-            fetch.remark([fault]);
-        }
-        Err(fault) => fetch.remark([fetch.unpacking().defers(&fault).ok_or(fault)?]),
-    }
-    Ok(None)
+        Ok(())
+    };
+    fetch.context.unless_stopped(read).await?
 }
 
-fn base_layer_size(plan: &Plan) -> Option<u64> {
-    plan.layers.first().map_or(Some(0), |layer| layer.size)
+pub fn remark_on_artifact(fetch: &Fetch<'_>, plan: &Plan) {
+    if let Some(config) = plan.config.as_ref().filter(|_| plan.is_artifact()) {
+        let config_type = fetch.context.redactor().quote(&config.media_type);
+        fetch.remark([Fault::Image(ImageFault::Artifact { config_type })]);
+    }
+}
+
+/// The download that went past the budget is not at fault.
+pub fn blame_budget(failure: AttemptFailure, fetch: &Fetch<'_>, plan: &Plan) -> AttemptFailure {
+    let is_over = matches!(&failure, AttemptFailure::Hosts(failures) if leading_fault(failures).cause == Cause::OverBudget);
+    fetch.over_budget(plan).filter(|_| is_over).map_or(failure, AttemptFailure::from)
 }

@@ -3,7 +3,7 @@
 use super::context::Context;
 use crate::{
     model::{
-        Identity, Job, LoginList, LoginSource, Quoted, Reference, observation::LoginSearch,
+        Identity, ImageName, Job, LoginList, Quoted, Reference, observation::LoginSearch,
         profile::Puller,
     },
     node::credentials::records::{Claim, pull_record},
@@ -11,13 +11,14 @@ use crate::{
 };
 
 /// Whether kubelet makes this job's pod pull an image that the node has.
-pub async fn is_withheld(context: &Context, job: &Job, reference: &Reference) -> bool {
+pub async fn is_withheld(context: &Context, job: &Job, name: &ImageName) -> bool {
+    let reference = &name.reference;
     let (Some(kubelet), Some(cri), true) =
         (&context.settings.kubelet, &context.cri, job.is_for_container)
     else {
         return false;
     };
-    let Some(image_id) = &cri.image_id(reference).await else { return false };
+    let Some(image_id) = &cri.image_id(name).await else { return false };
     let claim = Claim { image: &job.image, reference, image_id, secrets: &job.secrets };
     pull_record(&kubelet.root, &kubelet.root_dir, &claim).is_some_and(|record| {
         let verification = kubelet.pulling.verification(reference);
@@ -31,9 +32,9 @@ pub async fn find(
     job: &Job,
     reference: &Reference,
 ) -> (Vec<Identity>, LoginSearch) {
-    let (profile, containerd) = (context.profile(), &context.profile().containerd);
-    let sandbox = containerd.sandbox_image();
-    let is_sandbox = profile.puller == Puller::Containerd
+    let profile = context.profile();
+    let sandbox = profile.sandbox_image();
+    let is_sandbox = profile.puller == Puller::Runtime
         && !job.is_for_container
         && sandbox.parse().is_ok_and(|sandbox: Reference| sandbox == *reference);
     let (identities, search) = if is_sandbox {
@@ -42,7 +43,7 @@ pub async fn find(
         context.settings.credentials.for_image(reference, &job.secrets).await
     };
     let keys: Vec<_> = context.client.rules.logins.keys().map(Quoted::of).collect();
-    let source = LoginSource::ContainerdConfig(containerd.config_file.clone());
-    let of_runtime = (!keys.is_empty()).then_some(LoginList { source, keys, has_helpers: false });
+    let source = context.client.rules.logins_source.clone().filter(|_| !keys.is_empty());
+    let of_runtime = source.map(|source| LoginList { source, keys, has_helpers: false });
     (identities, LoginSearch { of_runtime, is_sandbox, ..search })
 }

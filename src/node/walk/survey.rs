@@ -10,7 +10,7 @@ use crate::{
     model::{
         Host, Quoted,
         observation::{KubeletSummary, RootSurvey, SettingsSurvey, ShellVariable, Variable},
-        profile::{Anchor, Env, EnvSource, NodeProfile, Route},
+        profile::{Anchor, Env, EnvSource, NodeProfile, Route, RouteFor},
     },
     net::tls,
     node::{
@@ -40,14 +40,14 @@ pub(super) fn roots(context: &Context, survey: &SettingsSurvey) -> RootSurvey {
 pub(super) async fn settings(context: &Context, also: Vec<Host>) -> SettingsSurvey {
     let (settings, mut routes) = (&context.settings, Vec::new());
     let mut seen = HashSet::new();
-    for registry in settings.routes.configured_registries().into_iter().chain(also) {
+    for registry in context.runtime.configured_registries().into_iter().chain(also) {
         if seen.insert(registry.clone()) {
-            routes.push(context.route(&registry).await);
+            routes.push(context.route(RouteFor::Registry(&registry)).await);
         }
     }
     let no_proxy = settings.profile.proxy.no_proxy.as_ref();
     SettingsSurvey {
-        runtime: context.runtime.clone(),
+        runtime: context.check.clone(),
         routes,
         no_proxy: no_proxy.map(|list| context.redactor().quote(list)),
         only_in_shell: only_in_shell(&settings.environment),
@@ -55,7 +55,7 @@ pub(super) async fn settings(context: &Context, also: Vec<Host>) -> SettingsSurv
             pid: kubelet.process.pid,
             eviction: kubelet.eviction.clone(),
         }),
-        disk: context.store.as_ref().and_then(|store| store.disk.fullest()),
+        disk: context.runtime.disk(),
         logins: settings.credentials.lists(),
         runtime_logins: settings.registry_rules.logins.keys().map(Quoted::of).collect(),
     }

@@ -4,10 +4,7 @@ use std::{sync::atomic::Ordering, time::Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    fetch::Fetch,
-    held::{has_unpacked, store_of_node},
-};
+use super::fetch::Fetch;
 use crate::{
     model::{
         Job, KubeletError,
@@ -17,18 +14,28 @@ use crate::{
     verdict::kubelet_error::{self, Candidate, Suspicion},
 };
 
+/// How far the node has got with one of an image's blobs.
+#[derive(Clone, Copy, Default)]
+pub struct BlobState {
+    pub is_held: bool,
+    pub is_unfinished: bool,
+}
+
 /// Reads, one at a time and without storing them, the blobs that are at least `least` suspect.
+/// `states` is empty where the runtime does not show them.
 pub async fn read(
     fetch: &Fetch<'_>,
     job: &Job,
     plan: &Plan,
     least: Suspicion,
+    states: &[BlobState],
 ) -> Result<(), AttemptFailure> {
     let Some(error) = &job.kubelet_error else { return Ok(()) };
     let (began, budget) = (Instant::now(), job.max_bytes.unwrap_or(u64::MAX));
     let (received, spent) = (&fetch.context.client.received, CancellationToken::new());
     let before = received.load(Ordering::Relaxed);
-    let (mut hosts, ranked) = (Vec::new(), ranked(fetch, error, plan).await);
+    let mut hosts = Vec::new();
+    let ranked = ranked(fetch, error, plan, states);
     for (_, at) in ranked.into_iter().filter(|&(suspicion, _)| suspicion <= least) {
         let (descriptor, want) = plan.blob(at);
         if fetch.session.inline(descriptor).is_some() {
@@ -60,23 +67,23 @@ pub async fn read(
     Ok(())
 }
 
-async fn ranked(fetch: &Fetch<'_>, error: &KubeletError, plan: &Plan) -> Vec<(Suspicion, usize)> {
-    let store = store_of_node(fetch);
-    let unfinished = match store {
-        Some(store) => store.downloads().await.unwrap_or_default().ingests,
-        None => Vec::new(),
-    };
+fn ranked(
+    fetch: &Fetch<'_>,
+    error: &KubeletError,
+    plan: &Plan,
+    states: &[BlobState],
+) -> Vec<(Suspicion, usize)> {
     let mut blobs = Vec::new();
     for (at, blob) in plan.blobs().enumerate() {
-        let (digest, diff_id) = (&blob.digest, fetch.diff_ids.get().and_then(|ids| ids.get(at)));
-        let is_held = match store {
-            Some(store) => {
-                store.holds_blob(digest).await || has_unpacked(fetch, store, at + 1).await
-            }
-            None => false,
-        };
-        let is_unfinished = unfinished.iter().any(|it| it.digest.as_ref() == Some(digest));
-        blobs.push(Candidate { digest, diff_id, size: blob.size, is_unfinished, is_held });
+        let BlobState { is_held, is_unfinished } = states.get(at).copied().unwrap_or_default();
+        let diff_id = fetch.diff_ids.get().and_then(|ids| ids.get(at));
+        blobs.push(Candidate {
+            digest: &blob.digest,
+            diff_id,
+            size: blob.size,
+            is_unfinished,
+            is_held,
+        });
     }
     kubelet_error::suspects(error, &blobs)
 }

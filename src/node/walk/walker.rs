@@ -14,22 +14,20 @@ use super::{
     audit::Auditor,
     context::{Context, Sweep, Target},
     cross_check::CrossChecker,
-    held::BaseChecker,
     hints::HintFinder,
-    layers::LayerChecker,
     logins,
     rehearsal::Rehearser,
+    runtime::LayerChecker,
     survey,
-    unmount::UnmountTest,
 };
 use crate::{
     model::{
-        Host, Identity, Job, Redactor, Reference,
+        Host, Identity, ImageName, Job, Redactor,
         observation::{
             Fault, Presence, Pull, PullError, RegistryWalk, RootSurvey, RuntimeCheck, RuntimePull,
             SettingsSurvey,
         },
-        profile::NodeProfile,
+        profile::{NodeProfile, RouteFor},
     },
     node::puller::NodeOptions,
     registry::RegistryLimits,
@@ -68,15 +66,15 @@ pub struct Walker {
 impl Walker {
     /// Finds the daemon, reads its settings, and sweeps what killed probes left.
     pub async fn new(options: WalkOptions) -> Self {
-        let unmount_test = UnmountTest::new(options.stuck_mount, options.retests_unmount);
         let mut context = Context::new(&options.node, options.stop, Sweep::Now).await;
         context.client.limits = options.limits;
+        let layers =
+            LayerChecker::new(&context.runtime, options.stuck_mount, options.retests_unmount);
         Self {
             context,
             attempts: Attempts {
                 cross_checker: CrossChecker::default(),
-                layers: LayerChecker::new(unmount_test),
-                base: BaseChecker::default(),
+                layers,
                 auditor: Auditor::default(),
                 manifests: options.manifests,
             },
@@ -91,7 +89,7 @@ impl Walker {
     }
 
     pub fn runtime(&self) -> &RuntimeCheck {
-        &self.context.runtime
+        &self.context.check
     }
 
     pub fn redactor(&self) -> &Redactor {
@@ -125,14 +123,14 @@ impl Walker {
             malformed_secret: job.secrets.malformed.clone(),
             kubelet_error: job.kubelet_error.clone(),
             reference: job.image.parse(),
-            runtime: self.context.runtime.clone(),
+            runtime: self.context.check.clone(),
             presence: Presence::Unknown,
             registry: None,
             runtime_pull: None,
             rehearsals: Vec::new(),
         };
-        if let Ok(reference) = pull.reference.clone() {
-            self.walk_reference(job, &reference, &mut pull).await;
+        if let Ok(name) = job.image.parse() {
+            self.walk_name(job, &name, &mut pull).await;
         }
         self.progress().images_done.fetch_add(1, Ordering::Relaxed);
         pull
@@ -140,20 +138,21 @@ impl Walker {
 
     /// The synthetic layer's fault, for a caller whose images all pass without a pull.
     pub async fn test_unmount(&self) -> Option<Fault> {
-        let (store, test) = (self.context.store.as_ref()?, &self.attempts.layers.unmount_test);
-        test.result(store, &self.context.stop).await.outcome.err()
+        self.attempts.layers.test_unmount(&self.context).await
     }
 
-    async fn walk_reference(&self, job: &Job, reference: &Reference, pull: &mut Pull) {
+    async fn walk_name(&self, job: &Job, name: &ImageName, pull: &mut Pull) {
         let context = &self.context;
+        let reference = &name.reference;
         if matches!(verdict::start::runtime(&pull.runtime, self.profile()), Outcome::Fail(_)) {
             return;
         }
-        pull.presence = self.presence(job, reference).await;
+        pull.presence = self.presence(job, name).await;
         if verdict::start::before_registry(pull, self.profile()).is_some() {
             return;
         }
-        let (began, route) = (Instant::now(), context.route(&reference.registry).await);
+        let began = Instant::now();
+        let route = context.route(RouteFor::Image(name)).await;
         let logins = logins::find(context, job, reference);
         let Ok((identities, logins)) = context.unless_stopped(logins).await else { return };
         let mut walk = RegistryWalk {
@@ -177,18 +176,18 @@ impl Walker {
             };
             let identities = identities.iter().enumerate().filter(may_be_sent);
             let identities: Vec<_> = identities.map(|(_, identity)| identity.clone()).collect();
-            pull.runtime_pull = self.runtime_pull(reference, &identities, &walked.outcome).await;
+            pull.runtime_pull = self.runtime_pull(name, &identities, &walked.outcome).await;
         }
         if let Some(rehearser) = &self.rehearser {
             pull.rehearsals = Box::pin(rehearser.rehearse(context, job, pull, &identities)).await;
         }
     }
 
-    async fn presence(&self, job: &Job, reference: &Reference) -> Presence {
+    async fn presence(&self, job: &Job, name: &ImageName) -> Presence {
         let (Some(cri), None) = (&self.context.cri, &job.audit) else { return Presence::Unknown };
         let ask = async {
-            match cri.presence(reference).await {
-                Presence::Present if logins::is_withheld(&self.context, job, reference).await => {
+            match cri.presence(name).await {
+                Presence::Present if logins::is_withheld(&self.context, job, name).await => {
                     Presence::Withheld
                 }
                 presence => presence,
@@ -232,7 +231,7 @@ impl Walker {
 
     async fn runtime_pull(
         &self,
-        reference: &Reference,
+        name: &ImageName,
         identities: &[Identity],
         walked: &Outcome,
     ) -> Option<RuntimePull> {
@@ -246,7 +245,7 @@ impl Walker {
         };
         let (began, mut outcome) = (Instant::now(), Ok(()));
         for identity in identities {
-            let pull = cri.pull(reference, identity, MetadataMap::new(), limit);
+            let pull = cri.pull(name, identity, MetadataMap::new(), limit);
             let Ok(ended) = self.context.unless_stopped(pull).await else {
                 return Some(RuntimePull::Interrupted);
             };

@@ -11,27 +11,31 @@ fn bad_file(title: &'static str, path: &str, kind: FileKind, problem: FileProble
 
 pub fn hosts_files() -> Vec<Scene> {
     let missing = || FileProblem::Unreadable(Quoted::of("no such file or directory"));
-    let unread =
-        || Notice::HostsIgnored { file: HOSTS_FILE.into(), why: IgnoredFile::NoConfigPath };
-    let misnamed = Notice::HostsIgnored {
+    let unread = || {
+        Notice::from(ContainerdNotice::HostsIgnored {
+            file: HOSTS_FILE.into(),
+            why: IgnoredFile::NoConfigPath,
+        })
+    };
+    let misnamed = Notice::from(ContainerdNotice::HostsIgnored {
         file: HOSTS_FILE.replace("hosts.toml", "host.toml").into(),
         why: IgnoredFile::Misnamed { expected: HOSTS_FILE.into() },
-    };
-    let invalid = Notice::HostsInvalid {
+    });
+    let invalid = Notice::from(ContainerdNotice::HostsInvalid {
         file: HOSTS_FILE.into(),
         problem: Quoted::of("line 3: expected `]`"),
-    };
-    let misspelt = Notice::IgnoredSetting {
+    });
+    let misspelt = Notice::from(ContainerdNotice::IgnoredSetting {
         file: HOSTS_FILE.into(),
         key: Quoted::of("skip_verfiy"),
         why: IgnoredKey::Unknown,
-    };
+    });
     vec![
         bad_file("a CA file is missing", "/etc/pki/corp.crt", FileKind::Ca, missing()),
         bad_file("a CA file is missing on k3s", "/etc/pki/corp.crt", FileKind::Ca, missing()).node(
             |node| {
                 node.distribution = Distribution::K3s;
-                node.containerd.unit = Some(Quoted::of("k3s-agent"));
+                fixtures::containerd(node).daemon.unit = Some(Quoted::of("k3s-agent"));
             },
         ),
         bad_file(
@@ -44,7 +48,7 @@ pub fn hosts_files() -> Vec<Scene> {
         scene("hosts.toml has a misspelt key").route(|route| route.notices.push(misspelt)),
         scene("hosts.toml has the wrong name").route(|route| route.notices.push(misnamed)),
         scene("config_path is not set, and upstream is out of reach")
-            .node(|node| node.containerd.config_path.clear())
+            .node(|node| fixtures::containerd(node).config_path.clear())
             .route(|route| route.notices.push(unread()))
             .meets(fixtures::down(UPSTREAM)),
         scene("no host may resolve a tag")
@@ -58,10 +62,11 @@ pub fn daemon_settings() -> Vec<Scene> {
     vec![
         scene("the config is newer than the daemon")
             .notice(Notice::Stale { file: CONFIG_FILE.into(), newer_by: Duration::from_hours(3) }),
-        scene("a drop-in is not imported")
-            .notice(Notice::NotImported { file: "/etc/containerd/conf.d/mirrors.toml".into() }),
+        scene("a drop-in is not imported").notice(Notice::from(ContainerdNotice::NotImported {
+            file: "/etc/containerd/conf.d/mirrors.toml".into(),
+        })),
         scene("the snapshotter fetches layers itself")
-            .notice(Notice::Unfollowed(Unfollowed::RemoteSnapshotter(Quoted::of("stargz")))),
+            .notice(Notice::from(ContainerdNotice::RemoteSnapshotter(Quoted::of("stargz")))),
         scene("the config cannot be read").notice(Notice::Unreadable {
             path: CONFIG_FILE.into(),
             problem: Quoted::of("permission denied"),

@@ -10,7 +10,7 @@ fn report(title: &'static str, detail: FileDetail) -> Titled {
     let mut node = fixtures::stock_node();
     node.puller = Puller::GetUrl;
     node.env_source = EnvSource::Caller;
-    node.containerd.reported_version = None;
+    node.runtime = RuntimeProfile::Absent;
     let fault = FileFault { host: Some(host(SERVER)), from: None, detail };
     let is_admitted = matches!(fault.cause(), Cause::FileNotFound | Cause::FileWebPage);
     let stops_at = fault.cause().stage().min(Stage::Auth);

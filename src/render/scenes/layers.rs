@@ -18,7 +18,7 @@ fn waits(title: &'static str, obstacle: Obstacle) -> Scene {
 
 pub fn scenes() -> Vec<Scene> {
     let limit = Duration::from_mins(5);
-    let timeout = Timeout { limit, is_failure: true, containerd_waits: Some(limit) };
+    let timeout = Timeout { limit, is_failure: true, runtime_waits: Some(limit) };
     let silence = TransferEnd::Silent(Silence { timeout, trickles: false });
     let altered = Detail::Altered {
         digest: Some(digest("other")),

@@ -20,7 +20,7 @@ use std::{collections::BTreeSet, fmt::Write, sync::Arc, time::Duration};
 use self::scene::*;
 use super::{script, tests::rendered, text};
 use crate::{
-    model::{observation::*, profile::*, *},
+    model::{containerd::*, observation::*, profile::*, runtime::*, *},
     verdict::fixtures::{self, MIRROR, UPSTREAM, net, refused},
 };
 

@@ -10,7 +10,7 @@ fn broken(title: &'static str, fault: DaemonFault) -> Scene {
 fn without_daemon(title: &'static str, fault: DaemonFault) -> Scene {
     broken(title, fault)
         .runtime(|runtime| runtime.has_store = false)
-        .node(|node| node.containerd.reported_version = None)
+        .node(|node| fixtures::containerd(node).daemon.reported_version = None)
         .pull(|pull| pull.presence = Presence::Unknown)
 }
 
@@ -39,22 +39,25 @@ pub fn daemon() -> Vec<Scene> {
             DaemonFault::NotFound { tried: vec!["/run/containerd/containerd.sock".into()] },
         ),
         without_daemon("the user is not root", DaemonFault::Denied { uid: 1000 }),
-        without_daemon("kubelet uses CRI-O", DaemonFault::NotContainerd { runtime: cri_o.clone() })
-            .node(|node| {
-                node.containerd.socket = cri_o.socket;
-                node.containerd.is_displaced = true;
-            }),
+        without_daemon("kubelet uses CRI-O", DaemonFault::Unfollowed(cri_o.clone())).node(|node| {
+            node.runtime = RuntimeProfile::Unfollowed(cri_o.socket);
+        }),
         broken(
             "CRI is disabled",
-            DaemonFault::CriDisabled { disabled_in: Some(CONFIG_FILE.into()) },
+            DaemonFault::from(ContainerdFault::CriDisabled {
+                disabled_in: Some(CONFIG_FILE.into()),
+            }),
         ),
         broken(
             "CRI did not load",
-            DaemonFault::CriFailed { said: conflict, snapshotter_error: None },
+            DaemonFault::from(ContainerdFault::CriFailed {
+                said: conflict,
+                snapshotter_error: None,
+            }),
         ),
         broken(
             "the snapshotter did not load",
-            DaemonFault::SnapshotterFailed(Quoted::of("no d_type")),
+            DaemonFault::from(ContainerdFault::SnapshotterFailed(Quoted::of("no d_type"))),
         ),
         scene("only the real pull fails")
             .pull(|pull| pull.runtime_pull = real_pull(Err(unknown_error))),

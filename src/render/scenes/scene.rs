@@ -66,7 +66,8 @@ impl Scene {
         self.route(|route| {
             route.endpoints = Ok([MIRROR, UPSTREAM].map(fixtures::endpoint).into());
             route.source = Some(HOSTS_FILE.into());
-            route.hosts_toml = HostsToml::Other;
+            let RouteFiles::Containerd(files) = &mut route.files;
+            files.hosts_toml = HostsToml::Other;
         })
     }
 

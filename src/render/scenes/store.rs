@@ -76,7 +76,7 @@ pub fn unpack() -> Vec<Scene> {
             "a layer unpacks to something else",
             StoreFault::WrongDiffId { expected: digest("diff"), got: Quoted::of(digest("other")) },
         ),
-        in_layer("containerd's root is on NFS", StoreFault::SnapshotterRefused(on_nfs)),
+        in_layer("containerd's root is on NFS", StoreFault::UnpackRefused(on_nfs)),
         scene("unpacking hangs").stops(Fault::DaemonLost(slow)),
         scene("an annotation is too long").stops(Fault::Image(label)),
         scene("snapshots were deleted by hand").remark(Fault::LostSnapshots(lost)),

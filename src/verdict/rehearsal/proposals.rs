@@ -188,7 +188,7 @@ fn copy_login(note: &Note, lead: &RegistryFault, endpoints: &[&Endpoint]) -> Opt
     let Note::LoginUnderOtherKey { source, key, needed } = note.clone() else { return None };
     // containerd keeps its own login to one host, and shows kubelet's to every host that asks.
     let receivers = match source {
-        LoginSource::ContainerdConfig(_) => &[&*lead.place.endpoint],
+        LoginSource::RuntimeConfig(..) => &[&*lead.place.endpoint],
         LoginSource::File(_) | LoginSource::PullSecret(_) => endpoints,
         _ => return None,
     };

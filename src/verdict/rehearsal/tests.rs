@@ -122,8 +122,10 @@ fn a_login_is_tried_only_at_the_host_that_its_key_names() {
     over_http.address.scheme = Scheme::Http;
     let (alone, over_http) = (vec![endpoint(UPSTREAM)], vec![Arc::new(over_http)]);
     let with_mirror = vec![endpoint(MIRROR), endpoint(UPSTREAM)];
-    let (kubelets, own) =
-        (LoginSource::File("/k".into()), LoginSource::ContainerdConfig("/c".into()));
+    let (kubelets, own) = (
+        LoginSource::File("/k".into()),
+        LoginSource::RuntimeConfig("/c".into(), "registry.configs"),
+    );
     for (endpoints, refuses, source, key, expected) in [
         (&alone, UPSTREAM, &kubelets, "registry.example.test:443", None),
         (&alone, UPSTREAM, &own, "https://registry.example.test/v2/", None),

@@ -26,20 +26,20 @@ pub const UNCHANGED: &str = r#"unchanged() { # FILE SIZE SECONDS NANOSECONDS
 const NOT_SHARED: &str = r#"identity() {
   stat -Lc %d:%i "$1" 2>/dev/null || readlink -m "$1" 2>/dev/null || echo "$1"
 }
-not_shared() { # DIRECTORY ITS_OTHER_NAME NEIGHBOUR...
-  own=$1 same=$2 directory=$(identity "$1") file=$(identity "$1/hosts.toml")
-  shift 2
+not_shared() { # DIRECTORY ITS_OTHER_NAME FILE NEIGHBOUR...
+  own=$1 same=$2 name=$3 directory=$(identity "$1") file=$(identity "$1/$3")
+  shift 3
   for other in "$@"; do
     case ${other##*/} in "${own##*/}" | "$same") continue ;; esac
-    if [ "$(identity "$other")" = "$directory" ] || [ "$(identity "$other/hosts.toml")" = "$file" ]
+    if [ "$(identity "$other")" = "$directory" ] || [ "$(identity "$other/$name")" = "$file" ]
     then stop "$own is shared with $other, which would change too."; fi
   done
 }"#;
 
 pub fn checks(plan: &Plan, node: &NodeProfile) -> Part {
     let mut part = Part::default();
-    if plan.restarts() {
-        expect(&node.containerd.setup.loaded_at_start, plan, &mut part);
+    if let Some(daemon) = node.daemon().filter(|_| plan.restarts()) {
+        expect(&daemon.loaded_at_start, plan, &mut part);
     }
     for condition in &plan.conditions {
         match condition {
@@ -48,13 +48,14 @@ pub fn checks(plan: &Plan, node: &NodeProfile) -> Part {
                 part.helpers.push(CHANGED);
                 part.checks.push(format!("[ ! -e {0} ] || changed {0}", path_word(path)));
             }
-            Condition::NotShared { directory, other_name, neighbours } => {
+            Condition::NotShared { directory, file, other_name, neighbours } => {
                 let neighbours: Vec<_> = neighbours.iter().map(|glob| pattern(glob)).collect();
                 part.helpers.push(NOT_SHARED);
                 part.checks.push(format!(
-                    "not_shared {} {} {}",
+                    "not_shared {} {} {} {}",
                     path_word(directory),
                     word(other_name),
+                    word(file),
                     neighbours.join(" ")
                 ));
             }

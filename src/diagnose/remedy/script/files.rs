@@ -67,8 +67,8 @@ pub fn new_directory(directory: &Path, plan: &Plan) -> Part {
 }
 
 /// Without its file, a `hosts.toml` that has come to name it would fail every pull.
-fn is_not_named(file: &Path, plan: &Plan) -> Vec<String> {
-    let hosts = file.with_file_name("hosts.toml");
+fn is_not_named(file: &Path, plan: &Plan, hosts_file: &str) -> Vec<String> {
+    let hosts = file.with_file_name(hosts_file);
     let Some(name) = file.file_name().filter(|_| plan.files().all(|own| own != hosts)) else {
         return Vec::new();
     };
@@ -79,7 +79,7 @@ fn is_not_named(file: &Path, plan: &Plan) -> Vec<String> {
     ]
 }
 
-pub fn copy(from: &Input, to: &Path, plan: &Plan) -> Part {
+pub fn copy(from: &Input, to: &Path, plan: &Plan, hosts_file: &str) -> Part {
     let variable = |name: &'static str, holds| (format!("\"${name}\""), Some((name, holds)));
     let (source, input) = match from {
         Input::CaAt(file) => (path_word(file), None),
@@ -93,7 +93,7 @@ pub fn copy(from: &Input, to: &Path, plan: &Plan) -> Part {
     let commands =
         vec![format!("(umask 077 && cat <{source} >\"$new\")"), format!("chmod {mode} \"$new\"")];
     let mut part = add(to, &format!(", a copy of {source}"), is_made, commands);
-    part.undo_checks = is_not_named(to, plan);
+    part.undo_checks = is_not_named(to, plan, hosts_file);
     let checks = if matches!(from, Input::ClientKey) {
         let is_pair = "key=$(openssl pkey -pubout -passin pass: <\"$CLIENT_KEY_FILE\") || key=none";
         let test = "[ \"$key\" = \"$(openssl x509 -noout -pubkey <\"$CLIENT_CERT_FILE\")\" ]";

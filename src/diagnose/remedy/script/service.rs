@@ -2,11 +2,8 @@
 
 use super::part::{Part, SIGNALS, require, require_program};
 use crate::{
-    diagnose::remedy::{place, quote::word},
-    model::{
-        Digest,
-        profile::{Distribution, NodeProfile, TrustTool},
-    },
+    diagnose::remedy::{place, plan::Task, quote::word},
+    model::profile::{Distribution, NodeProfile, TrustTool},
 };
 
 pub fn rebuild_bundle(tool: TrustTool) -> Part {
@@ -25,7 +22,8 @@ pub fn restart(node: &NodeProfile, has_new_unit: bool) -> Part {
     let effect = |name: &str| format!("restarts {name}; running containers go on");
     if node.distribution == Distribution::MicroK8s {
         let commands: Vec<_> = place::restart(node).into_iter().collect();
-        let (effect, checks) = (effect("containerd"), require_program("snap").into());
+        let effect = effect(node.distribution.layout().daemon);
+        let checks = require_program("snap").into();
         return Part { effect, checks, commands, loads_files: true, ..Part::default() };
     }
     let (name, unit, mut checks) = match place::units(node) {
@@ -51,19 +49,11 @@ pub fn restart(node: &NodeProfile, has_new_unit: bool) -> Part {
     Part { effect: effect(&name), checks, commands, loads_files: true, ..Part::default() }
 }
 
-pub fn remove_blob(ctr: &str, digest: &Digest) -> Part {
-    let content = format!("{ctr} -n k8s.io content");
+pub fn run(Task { effect, check, commands, .. }: &Task) -> Part {
     Part {
-        effect: format!(
-            "removes the damaged {digest}; the next pull fetches it, so there is no undo"
-        ),
-        checks: require(&format!("blobs=$({content} ls -q)"), "ctr cannot reach containerd.")
-            .into(),
-        commands: vec![
-            format!("trap '' {SIGNALS}"),
-            format!("case $blobs in *{digest}*) {content} rm {digest} ;; esac"),
-            place::collect_garbage(ctr),
-        ],
+        effect: effect.clone(),
+        checks: require(&check.0, check.1).into(),
+        commands: [format!("trap '' {SIGNALS}")].into_iter().chain(commands.clone()).collect(),
         ..Part::default()
     }
 }

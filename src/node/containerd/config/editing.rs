@@ -9,11 +9,10 @@ use super::{
     migration::{CRI_PLUGINS, images_plugin, is_cri, merged_plugins, plugin_of_version},
 };
 use crate::{
-    model::profile::ConfigFiles,
+    model::containerd::{ConfigFiles, Rule, Rules},
     node::{
         containerd::{
             outline::read_outline,
-            rules::{Rule, Rules},
             toml_text::{self, at, strings},
         },
         host::Root,
@@ -139,8 +138,8 @@ fn mark(table: &mut Table, path: &[&str]) {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::DaemonConfig, *};
-    use crate::node::host::fixture;
+    use super::*;
+    use crate::node::{containerd::config::DaemonConfig, host::fixture};
 
     const OLD: &str = "plugins.'io.containerd.grpc.v1.cri'";
     const NEW: &str = "plugins.'io.containerd.cri.v1.images'";

@@ -8,12 +8,10 @@ use super::{migration::CRI_PLUGINS, reach::InForce};
 use crate::{
     model::{
         Quoted,
-        profile::{IgnoredKey, Notice},
+        containerd::{ContainerdNotice, IgnoredKey, Rule, Rules},
+        profile::Notice,
     },
-    node::containerd::{
-        rules::{Rule, Rules},
-        toml_text::at,
-    },
+    node::containerd::toml_text::at,
 };
 
 /// Those in `table`, which is one file. `read_from` is the plugin whose table counts there.
@@ -28,7 +26,11 @@ pub fn ignored_keys(
     let mut found = Vec::new();
     // `part` is the `registry` table cut down to what is passed over.
     let mut ignored = |key: String, why, part: &Table| {
-        let notice = Notice::IgnoredSetting { file: file.to_owned(), key: Quoted::of(key), why };
+        let notice = Notice::from(ContainerdNotice::IgnoredSetting {
+            file: file.to_owned(),
+            key: Quoted::of(key),
+            why,
+        });
         found.push(in_force.narrow(notice, [part]));
     };
     let only = |key: &str, value: Value| Table::from_iter([(key.to_owned(), value)]);

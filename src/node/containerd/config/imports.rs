@@ -10,7 +10,7 @@ use toml::Table;
 
 use super::{migration::CRI_PLUGINS, reach::InForce};
 use crate::{
-    model::{Quoted, profile::Notice},
+    model::{Quoted, containerd::ContainerdNotice, profile::Notice},
     node::{
         containerd::toml_text::{self, at, strings},
         host::Root,
@@ -24,7 +24,8 @@ pub fn not_imported(main: &Path, files: &[(PathBuf, Table)], in_force: InForce<'
     let about_registries = |(file, table): (PathBuf, Table)| {
         let registry = |id: &&str| at(&table, &["plugins", id, "registry"])?.as_table();
         let tables: Vec<_> = CRI_PLUGINS.iter().filter_map(registry).collect();
-        (!tables.is_empty()).then(|| in_force.narrow(Notice::NotImported { file }, tables))
+        (!tables.is_empty())
+            .then(|| in_force.narrow(Notice::from(ContainerdNotice::NotImported { file }), tables))
     };
     not_imported_files(in_force.root, main, files).filter_map(about_registries).collect()
 }

@@ -21,14 +21,13 @@ use super::{
 };
 use crate::{
     model::{
-        Quoted, Secret, go_duration,
-        profile::{ConfigFiles, Notice, Unfollowed},
+        Quoted, Secret,
+        containerd::{ConfigFiles, ContainerdNotice, Rule, Rules},
+        go_duration,
+        profile::Notice,
     },
     node::{
-        containerd::{
-            rules::{Rule, Rules},
-            toml_text::{at, strings},
-        },
+        containerd::toml_text::{at, strings},
         host::Root,
     },
 };
@@ -128,7 +127,7 @@ impl DaemonConfig {
             .any(|(_, table)| at(table, &["proxy_plugins", &config.snapshotter]).is_some())
         {
             let name = Quoted::of(&config.snapshotter);
-            config.notices.push(Notice::Unfollowed(Unfollowed::RemoteSnapshotter(name)));
+            config.notices.push(Notice::from(ContainerdNotice::RemoteSnapshotter(name)));
         }
         config.verifiers =
             config.uses_transfer.then(|| VerifierConfig::read(&plugins, &files)).flatten();

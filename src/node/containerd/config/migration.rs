@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use toml::{Table, Value};
 
-use crate::node::containerd::{
-    rules::{Rule, Rules},
-    toml_text::{self, at},
+use crate::{
+    model::containerd::{Rule, Rules},
+    node::containerd::toml_text::{self, at},
 };
 
 const CRI_V1: &str = "cri";

@@ -1,7 +1,11 @@
 use super::{DaemonConfig, load::DEFAULT_CONFIG_PATH, migration::CRI_V3};
 use crate::{
-    model::profile::Notice,
-    node::{containerd::rules::Rules, host::fixture},
+    model::{
+        containerd::{ContainerdNotice, Rules},
+        profile::Notice,
+        runtime::RuntimeNotice,
+    },
+    node::host::fixture,
 };
 
 fn load(version: &str, files: &[(&str, &str)]) -> DaemonConfig {
@@ -13,7 +17,10 @@ fn ignored(config: &DaemonConfig) -> Vec<&str> {
     fn key(notice: &Notice) -> Option<&str> {
         match notice {
             Notice::OnlyFor { notice, .. } => key(notice),
-            Notice::IgnoredSetting { key, .. } => Some(key.as_str()),
+            Notice::Runtime(RuntimeNotice::Containerd(ContainerdNotice::IgnoredSetting {
+                key,
+                ..
+            })) => Some(key.as_str()),
             _ => None,
         }
     }

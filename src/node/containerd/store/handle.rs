@@ -175,7 +175,7 @@ impl Store {
                 StoreFault::NoSpace { stage, proof, usage: self.disk.fullest() }
             }
             (Some(Cause::SnapshotterFailed), Stage::Unpack) => {
-                StoreFault::SnapshotterRefused(self.refusal(said))
+                StoreFault::UnpackRefused(self.refusal(said))
             }
             (_, Stage::Unpack) => StoreFault::Corrupt(said),
             _ => StoreFault::WriteRefused(said),

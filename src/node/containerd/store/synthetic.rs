@@ -132,7 +132,7 @@ pub async fn unpack_upper(
         return Ok(None);
     };
     let refusal = match error.fault() {
-        Some(StoreFault::SnapshotterRefused(refusal)) => refusal.clone(),
+        Some(StoreFault::UnpackRefused(refusal)) => refusal.clone(),
         Some(StoreFault::Corrupt(said)) => store.refusal(said.clone()),
         Some(StoreFault::NotMounted(_)) => return Ok(None),
         _ => return Err(error),
@@ -160,9 +160,8 @@ pub async fn look_into(
     parent: &str,
     stop: &CancellationToken,
 ) -> StoreError {
-    use StoreFault::{BadEntry, Busy, Corrupt, SnapshotterRefused, UnpacksNothing, WrongDiffId};
-    let Some(fault @ (Corrupt(_) | SnapshotterRefused(_) | WrongDiffId { .. })) = error.fault()
-    else {
+    use StoreFault::{BadEntry, Busy, Corrupt, UnpackRefused, UnpacksNothing, WrongDiffId};
+    let Some(fault @ (Corrupt(_) | UnpackRefused(_) | WrongDiffId { .. })) = error.fault() else {
         return error;
     };
     // Namespaces share a blob's file, and containerd keeps the one that it has.
@@ -173,7 +172,7 @@ pub async fn look_into(
     }
     let sound_layer = unpack(scratch, parent, stop).await;
     match (fault, sound_layer.as_ref().map_err(StoreError::fault)) {
-        (SnapshotterRefused(refusal), Ok(_)) => BadEntry(refusal.clone()).into(),
+        (UnpackRefused(refusal), Ok(_)) => BadEntry(refusal.clone()).into(),
         (Corrupt(said), Err(Some(UnpacksNothing(_)))) if layer.media_type.ends_with("gzip") => {
             UnpacksNothing(said.clone()).into()
         }

@@ -76,7 +76,7 @@ impl Scratch<'_> {
             let error = self.store.error(Stage::Unpack, error);
             match error.fault() {
                 Some(StoreFault::Corrupt(said)) => {
-                    StoreFault::SnapshotterRefused(self.store.refusal(said.clone())).into()
+                    StoreFault::UnpackRefused(self.store.refusal(said.clone())).into()
                 }
                 _ => error,
             }

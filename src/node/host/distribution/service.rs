@@ -44,7 +44,7 @@ impl Service {
             // Only the innermost unit, as a node may itself run under another containerd.
             let cgroups = member.and_then(|it| it.text("cgroup")).unwrap_or_default();
             let mut innermost = cgroups.lines().filter_map(|line| line.rsplit('/').next());
-            let unit = innermost.find_map(|name| unit_name("containerd", name));
+            let unit = innermost.find_map(|name| unit_name(distribution.layout().daemon, name));
             return Self { distribution, unit, process: None };
         };
         let process = member.and_then(|member| main_process(program, member));
@@ -106,7 +106,7 @@ pub fn service_files(
         Distribution::MicroK8s => Some(usual.into()),
         _ => None,
     };
-    let unit = unit.unwrap_or("containerd");
+    let unit = unit.unwrap_or(distribution.layout().daemon);
     let files = unit_files(unit, root);
     let mut assigned = Vec::new();
     let mut env_files = Vec::new();
@@ -171,7 +171,8 @@ fn pending(
     };
     let changed_by = |name: &str| {
         let now = running.env.get(name).unwrap_or_default();
-        let own = set(&format!("CONTAINERD_{name}")).filter(|_| is_passed_on);
+        let own =
+            set(&format!("{}{name}", distribution.layout().env_prefix)).filter(|_| is_passed_on);
         match own.or_else(|| set(name)) {
             Some((_, value)) if value == now => None,
             // k3s adds to the value, and a shell expands it, so only the file's age can tell.

@@ -11,7 +11,7 @@ use crate::{
     model::{
         Digest, Host, Identity, Reference,
         observation::{BlobAnswer, OtherPull, OtherPulls, Overrides},
-        profile::{ANY_REGISTRY, Endpoint},
+        profile::{ANY_REGISTRY, Endpoint, RouteFor},
     },
     node::walk::{changed_settings::brief_client, context::Context},
     registry::{RegistryClient, Session},
@@ -39,7 +39,7 @@ async fn ask_all(context: &Context) -> OtherPulls {
         Some(cri) => cri.images(LIST_LIMIT).await,
         None => None,
     };
-    let configured = context.settings.routes.configured_registries();
+    let configured = context.runtime.configured_registries();
     let mut registries: BTreeMap<_, _> =
         configured.into_iter().map(|registry| (registry, Vec::new())).collect();
     for image in listed.iter().flatten() {
@@ -53,7 +53,7 @@ async fn ask_all(context: &Context) -> OtherPulls {
     let client = brief_client(context, &context.settings.client, &context.client.rules);
     let mut asks = Vec::new();
     for (registry, images) in registries.iter().take(MAX_REGISTRIES) {
-        let route = context.route(registry).await;
+        let route = context.route(RouteFor::Registry(registry)).await;
         let endpoints = route.endpoints.iter().flatten();
         for endpoint in endpoints.filter(|to| to.pulls && to.address.host.name() != ANY_REGISTRY) {
             asks.push(Box::pin(ask_host(&client, endpoint.clone(), registry, images)));

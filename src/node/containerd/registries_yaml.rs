@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::{model::profile::RegistriesYaml, node::host::Root};
+use crate::{model::containerd::RegistriesYaml, node::host::Root};
 
 pub fn read_registries_yaml(root: &Root, path: &Path) -> RegistriesYaml {
     if !root.exists(path) {

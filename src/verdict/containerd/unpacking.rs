@@ -2,8 +2,8 @@
 
 use crate::model::{
     Stage,
+    containerd::{ContainerdProfile, Rule},
     observation::Fault,
-    profile::{ContainerdProfile, Version},
 };
 
 /// A base layer that is smaller than this may give a scanner no backlog.
@@ -21,11 +21,10 @@ pub enum Unpacking {
 }
 
 impl Unpacking {
-    /// From containerd 2.1.0, commit cdd7ec40d, the unpacker leaves alone a `rootfs.type` that it
-    /// does not know. The local puller then unpacks by an older route, and the transfer service not
-    /// at all.
+    /// Where the unpacker leaves an image alone, the local puller unpacks it by an older route, and
+    /// the transfer service not at all.
     pub fn of(has_known_rootfs: bool, containerd: &ContainerdProfile) -> Self {
-        if has_known_rootfs || containerd.version < Version(2, 1, 0) {
+        if has_known_rootfs || !containerd.rules.has(Rule::SkipsUnknownRootfs) {
             Self::WhileDownloading
         } else if containerd.uses_transfer {
             Self::AtContainerStart
@@ -42,12 +41,6 @@ impl Unpacking {
             && !fault.is_probe_limit();
         is_deferred.then(|| Fault::AtContainerStart(fault.clone(), layer.clone()))
     }
-}
-
-/// Whether a layer's labels are checked even if the node has that layer unpacked.
-/// containerd 1.6.37, commit 74951d6cf; 1.7.23, commit cb5e6a01a.
-pub fn prepares_held_layers(version: Version) -> bool {
-    version >= Version(1, 7, 23) || (Version(1, 6, 37)..Version(1, 7, 0)).contains(&version)
 }
 
 /// Whether a fault that took the large synthetic layer to show is one of an image whose base layer
@@ -68,7 +61,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        model::observation::StoreFault,
+        model::{containerd::Rules, observation::StoreFault, profile::Version},
         verdict::fixtures::{pressure, said, store},
     };
 
@@ -80,7 +73,8 @@ mod tests {
             (false, Version(2, 1, 0), false, AfterDownloading),
             (false, Version(2, 1, 0), true, AtContainerStart),
         ] {
-            let containerd = ContainerdProfile { version, uses_transfer, ..Default::default() };
+            let rules = Rules { version, k3s: false };
+            let containerd = ContainerdProfile { rules, uses_transfer, ..Default::default() };
             assert_eq!(Unpacking::of(is_known, &containerd), expected);
         }
     }
@@ -101,7 +95,10 @@ mod tests {
     #[test]
     fn older_releases_skip_a_layer_that_the_node_has() {
         let versions = [(6, 36), (6, 37), (7, 22), (7, 23)].map(|(y, z)| Version(1, y, z));
-        assert_eq!(versions.map(prepares_held_layers), [false, true, false, true]);
+        assert_eq!(
+            versions.map(|version| Rules { version, k3s: false }.has(Rule::PreparesHeldLayers)),
+            [false, true, false, true]
+        );
     }
 
     #[test]

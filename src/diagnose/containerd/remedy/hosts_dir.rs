@@ -2,26 +2,33 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{
-    caution,
-    plan::{Condition, Plan, Step},
+use crate::{
+    diagnose::remedy::plan::{Condition, Plan, Step, separate},
+    model::{
+        containerd::{ContainerdNode, HostsDirRisk},
+        profile::Snapshot,
+    },
 };
-use crate::model::profile::{HostsDirRisk, NodeProfile, Snapshot};
 
-fn find<'a>(directory: &Path, node: &'a NodeProfile) -> Option<&'a HostsDirRisk> {
+fn find<'a>(directory: &Path, node: &'a ContainerdNode<'a>) -> Option<&'a HostsDirRisk> {
     node.containerd.setup.hosts_dirs.iter().find(|found| found.directory == directory)
 }
 
 /// What comes before any step that writes in `directory`.
-pub fn guard(directory: &Path, node: &NodeProfile) -> Plan {
+pub fn guard(directory: &Path, node: &ContainerdNode<'_>) -> Plan {
     let shared = find(directory, node).and_then(|found| found.shared_with.as_ref());
     let roots = node.containerd.config_path.split(':').filter(|root| root.starts_with('/'));
     let mut neighbours: Vec<_> = roots.map(|root| Path::new(root).join("*")).collect();
     neighbours.insert(0, directory.with_file_name("*"));
     neighbours.dedup();
     let other_name = other_name(directory);
-    Plan::of(shared.map(|other| caution::separate(directory, other)))
-        .provided(Condition::NotShared { directory: directory.into(), other_name, neighbours })
+    Plan::of(shared.map(|other| separate(directory, other)))
+        .provided(Condition::NotShared {
+            directory: directory.into(),
+            file: "hosts.toml",
+            other_name,
+            neighbours,
+        })
         .provided(hides_no_new_default(directory, node))
 }
 
@@ -41,7 +48,7 @@ fn default_beside(directory: &Path) -> PathBuf {
 }
 
 /// A new directory would hide a `_default` that has appeared since the probe.
-fn hides_no_new_default(directory: &Path, node: &NodeProfile) -> Option<Condition> {
+fn hides_no_new_default(directory: &Path, node: &ContainerdNode<'_>) -> Option<Condition> {
     let default = default_beside(directory);
     (find(directory, node).is_none() && find(&default, node).is_none())
         .then_some(Condition::Absent(default))
@@ -49,7 +56,7 @@ fn hides_no_new_default(directory: &Path, node: &NodeProfile) -> Option<Conditio
 
 /// Makes a directory or a file appear at `expected`. A link, so that the paths in the file still
 /// lead where they did.
-pub fn link(found: &Path, expected: &Path, node: &NodeProfile) -> Plan {
+pub fn link(found: &Path, expected: &Path, node: &ContainerdNode<'_>) -> Plan {
     let is_file = expected.ends_with("hosts.toml");
     let directory_of = |path| if is_file { Path::parent(path).unwrap_or(path) } else { path };
     let source = directory_of(found);
@@ -58,8 +65,8 @@ pub fn link(found: &Path, expected: &Path, node: &NodeProfile) -> Plan {
     let displaced = match find(directory, node) {
         Some(own) => own.has_loose_files.then(|| {
             format!(
-                "First name the certificates of {} in that file: beside a hosts.toml they no longer \
-                 count.",
+                "First name the certificates of {} in that file: beside a hosts.toml they no \
+                 longer count.",
                 directory.display()
             )
         }),

@@ -1,4 +1,4 @@
-//! What a fix must know of the node, beyond the settings that a pull uses.
+//! containerd's profile: its settings, and what a fix must know of its files.
 
 use std::{
     collections::BTreeSet,
@@ -10,37 +10,55 @@ use super::{
     hosts_dir::{DOCKER_CERTS, HostsDir, HostsDirs, registry_of},
     hosts_toml::{self, HostEntry},
     legacy_mirrors::upstream_host,
+    registries_yaml::read_registries_yaml,
 };
 use crate::{
     model::{
         Quoted,
-        profile::{
-            Distribution, HostsDirRisk, RegistriesYaml, Scheme, ServiceFiles, Setup, Snapshot,
-            TlsFiles,
-        },
+        containerd::{ContainerdProfile, HostsDirRisk, RegistriesYaml, Setup},
+        profile::{DaemonProfile, Distribution, Scheme, ServiceFiles, Snapshot, TlsFiles, WhatIf},
     },
-    node::host::{Environment, TlsLoader, read_registries_yaml, service_files, trust_store},
+    node::host::{Environment, TlsLoader, service_files},
 };
 
 /// Only kubespray writes both.
 const KUBESPRAY_FILES: [&str; 2] =
     ["/etc/kubernetes/kubelet.env", "/etc/kubernetes/kubelet-config.yaml"];
 
-pub fn read_setup(installation: &Installation, environment: &Environment) -> Setup {
-    let Installation { root, distribution, unit, registries_file, .. } = installation;
+pub fn read_profile(
+    installation: &Installation,
+    environment: &Environment,
+    what_if: &WhatIf,
+) -> ContainerdProfile {
+    let Installation { root, config, distribution, unit, registries_file, .. } = installation;
     let registries = registries_file.as_ref().map(|file| read_registries_yaml(root, file));
     let service = ServiceFiles {
         go_debug: environment.env.get("GODEBUG").map(Quoted::of),
         ..service_files(*distribution, unit.as_deref(), root, environment)
     };
-    Setup {
-        config: installation.config.on_disk.clone(),
-        loaded_at_start: loaded_at_start(installation, &service),
-        service,
-        trust: trust_store(root, &environment.env),
-        hosts_dirs: hosts_dirs(installation),
-        registries: registries.unwrap_or(RegistriesYaml::Opaque),
-        has_kubespray: KUBESPRAY_FILES.iter().all(|file| root.exists(file)),
+    ContainerdProfile {
+        daemon: DaemonProfile {
+            loaded_at_start: loaded_at_start(installation, &service),
+            service,
+            has_kubespray: KUBESPRAY_FILES.iter().all(|file| root.exists(file)),
+            ..installation.daemon_profile(environment, what_if)
+        },
+        rules: installation.rules,
+        registries_file: registries_file.clone(),
+        config_file: installation.config_file.clone(),
+        config_version: config.version,
+        registry_table: config.registry_table(),
+        config_path: config.registries.config_path.clone(),
+        has_legacy_mirrors: !config.registries.mirrors.is_empty(),
+        uses_transfer: config.uses_transfer,
+        progress_timeout: config.progress_timeout,
+        snapshotter: Quoted::of(&config.snapshotter),
+        names_sandbox_image: config.sandbox_image.as_ref().is_some_and(|image| !image.is_empty()),
+        setup: Setup {
+            config: config.on_disk.clone(),
+            hosts_dirs: hosts_dirs(installation),
+            registries: registries.unwrap_or(RegistriesYaml::Opaque),
+        },
     }
 }
 

@@ -2,64 +2,100 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{
-    change::{Ca, HostSetting},
-    config, edit, hosts_dir,
-    place::{Owner, config_source, hosts_source, owner},
-    plan::{Condition, Edit, Input, Line, Place, Plan, Step},
-    quote, trust,
-};
-use crate::model::profile::{
-    Address, Endpoint, HostsToml, NodeProfile, Outline, RegistriesYaml, Route, Scheme,
+use super::{config, hosts_dir};
+use crate::{
+    diagnose::{
+        containerd::place::{config_source, hosts_source},
+        remedy::{
+            change::{Ca, HostSetting},
+            edit, plain_url,
+            plan::{Condition, Edit, Input, Line, Place, Plan, Step},
+            quote, trust,
+        },
+    },
+    model::{
+        containerd::{ContainerdNode, HostsFiles, HostsToml, RegistriesYaml},
+        profile::{Address, Endpoint, NodeProfile, Outline, Route, Scheme},
+    },
 };
 
 /// The endpoint to change, and where it stands.
 struct Target<'a> {
     route: &'a Route,
+    files: &'a HostsFiles,
     endpoint: &'a Endpoint,
-    node: &'a NodeProfile,
+    node: &'a ContainerdNode<'a>,
 }
 
 pub fn plan(
     route: &Route,
+    files: &HostsFiles,
+    endpoint: &Endpoint,
+    setting: &HostSetting<'_>,
+    node: &ContainerdNode<'_>,
+) -> Plan {
+    let target = Target { route, files, endpoint, node };
+    match (hosts_source(node), setting) {
+        (_, HostSetting::Ca(ca)) => target.ca(ca),
+        (Some(file), _) => target.in_registries_yaml(&file, setting),
+        (None, HostSetting::PlainHttp) => target.plain_http(),
+        (None, HostSetting::ClientCertificate) => target.client_certificate(),
+    }
+}
+
+/// For a client such as `ctr`, which needs no daemon's settings.
+pub fn plan_for_client(
+    route: &Route,
+    files: &HostsFiles,
     endpoint: &Endpoint,
     setting: &HostSetting<'_>,
     node: &NodeProfile,
 ) -> Plan {
-    let target = Target { route, endpoint, node };
-    match (owner(node), setting) {
-        (Owner::OtherRuntime, _) => {
-            let host = &endpoint.address.host;
-            Plan::of([Step::by_hand(format!("Use the runtime's own settings for {host}."), [])])
-        }
-        (Owner::Caller, _) => {
-            target.by_hand(setting).note((node.containerd.config_path.is_empty()).then(|| {
-                "Give that file's grandparent directory to the client, as in pullprobe IMAGE \
-                     --view caller --hosts-dir DIR."
-                    .to_owned()
-            }))
-        }
-        (Owner::Daemon(_), HostSetting::Ca(ca)) => target.ca(ca),
-        (Owner::Daemon(_), _) => match (hosts_source(node), setting) {
-            (Some(file), _) => target.in_registries_yaml(&file, setting),
-            (None, HostSetting::PlainHttp) => target.plain_http(),
-            (None, _) => target.client_certificate(),
-        },
-    }
+    let directory = directory(route, files, files.is_read);
+    let guard = ContainerdNode::of(node).map(|node| hosts_dir::guard(directory, &node));
+    let unread = (!files.is_read).then(|| {
+        "Give that file's grandparent directory to the client, as in pullprobe IMAGE --view caller \
+         --hosts-dir DIR."
+            .to_owned()
+    });
+    let entry = Plan::of([entry_by_hand(directory, endpoint, setting)]);
+    guard.unwrap_or_default().then(entry).note(hides_default(route)).note(unread)
 }
 
-/// As settings give it, which is with no path unless it has its own.
-pub fn plain_url(Endpoint { address, .. }: &Endpoint) -> String {
-    let path = if address.path == "/v2" { "" } else { &address.path };
-    format!("http://{}{path}", address.host_under(Scheme::Http))
+/// The registry's own, which need not exist.
+fn directory<'a>(route: &'a Route, files: &'a HostsFiles, reads_dirs: bool) -> &'a Path {
+    let in_force = route.source.as_deref().filter(|_| reads_dirs);
+    let in_force =
+        in_force.map(|path| if path.ends_with("hosts.toml") { parent(path) } else { path });
+    in_force.filter(|path| !path.ends_with("_default")).unwrap_or(parent(&files.hosts_file))
+}
+
+fn entry_by_hand(directory: &Path, endpoint: &Endpoint, setting: &HostSetting<'_>) -> Step {
+    let header = host_header(&endpoint.to_string());
+    let lines = match setting {
+        HostSetting::PlainHttp => vec![host_header(&plain_url(endpoint))],
+        HostSetting::Ca(ca) => {
+            let file = ca.file.unwrap_or("/path/to/ca.crt".as_ref());
+            vec![header, format!("  ca = {}", quote::string(file.display()))]
+        }
+        HostSetting::ClientCertificate => {
+            let pair = quote::list(["/path/to/client.crt", "/path/to/client.key"]);
+            vec![header, format!("  client = [{pair}]")]
+        }
+    };
+    let file = directory.join("hosts.toml");
+    Step::by_hand(format!("In {}, give the host this entry, and no other:", file.display()), lines)
+}
+
+fn hides_default(route: &Route) -> Option<String> {
+    let note =
+        "That file takes the place of the one in _default, so start from a copy of that one.";
+    route.uses_default().then(|| note.to_owned())
 }
 
 impl Target<'_> {
-    /// The registry's own, which need not exist.
     fn directory(&self) -> &Path {
-        let in_force = self.route.source.as_deref().filter(|_| self.reads_dirs());
-        let in_force = in_force.map(|it| if it.ends_with("hosts.toml") { parent(it) } else { it });
-        in_force.filter(|it| !it.ends_with("_default")).unwrap_or(parent(&self.route.hosts_file))
+        directory(self.route, self.files, self.reads_dirs())
     }
 
     fn reads_dirs(&self) -> bool {
@@ -101,7 +137,7 @@ impl Target<'_> {
     }
 
     fn set(&self, key: &str, value: &str) -> Option<Step> {
-        let HostsToml::InForce(outline) = &self.route.hosts_toml else { return None };
+        let HostsToml::InForce(outline) = &self.files.hosts_toml else { return None };
         edit::set(outline, &self.table(outline)?, key, value).map(Step::Edit)
     }
 
@@ -111,7 +147,7 @@ impl Target<'_> {
         let file = self.directory().join(format!("pullprobe-{}.crt", quote::tag(&ca.name)));
         let copy = || self.make_directory().into_iter().chain([trust::copy(ca, &file)]);
         if self.route.takes_own_ca(self.node) {
-            if matches!(self.route.hosts_toml, HostsToml::Absent) {
+            if matches!(self.files.hosts_toml, HostsToml::Absent) {
                 let note = "containerd reads that file only while no hosts.toml lies beside it.";
                 let is_alone = Condition::Absent(file.with_file_name("hosts.toml"));
                 return self.in_directory(copy()).provided(is_alone).note(note.to_owned());
@@ -141,7 +177,7 @@ impl Target<'_> {
         let [certificate, key] =
             ["cert", "key"].map(|end| self.directory().join(format!("{stem}.{end}")));
         let pair = format!("[{}]", quote::list([certificate.display(), key.display()]));
-        let named = match self.route.hosts_toml {
+        let named = match self.files.hosts_toml {
             _ if self.route.uses_default() => return self.by_hand(&setting),
             HostsToml::Absent if old.is_empty() => None,
             _ => match self.set("client", &pair) {
@@ -158,7 +194,7 @@ impl Target<'_> {
     }
 
     fn legacy_client_certificate(&self) -> Plan {
-        if self.node.containerd.version.0 >= 2 {
+        if self.node.containerd.rules.version.0 >= 2 {
             return self.by_hand(&HostSetting::ClientCertificate);
         }
         let table = ["configs", &self.endpoint.address.host.to_string(), "tls"];
@@ -176,7 +212,7 @@ impl Target<'_> {
             return config::set_registry_key(&table, "endpoint", &self.legacy_urls(), self.node);
         }
         let file = self.directory().join("hosts.toml");
-        let step = match &self.route.hosts_toml {
+        let step = match &self.files.hosts_toml {
             // Loose files would stop counting. containerd 1.x needs a host table.
             HostsToml::Absent if self.endpoint.tls.files.ca.is_empty() => {
                 let lines = [format!("server = {}", quote::string(&url)), host_header(&url)];
@@ -228,39 +264,22 @@ impl Target<'_> {
 
     /// Adds what makes containerd read the registry's directory.
     fn in_directory(&self, steps: impl IntoIterator<Item = Step>) -> Plan {
-        let kubespray = self.node.containerd.setup.has_kubespray.then(|| {
+        let kubespray = self.node.containerd.daemon.has_kubespray.then(|| {
             "Kubespray seems to manage this node. Add this host to containerd_registries_mirrors \
              in its inventory too, or its next run may undo the change."
                 .to_owned()
         });
         let plan =
             hosts_dir::guard(self.directory(), self.node).then(Plan::of(steps)).note(kubespray);
-        if self.reads_dirs() || owner(self.node) == Owner::Caller {
+        if self.reads_dirs() {
             return plan;
         }
         plan.then(config::config_path(self.directory(), self.node))
     }
 
     fn by_hand(&self, setting: &HostSetting<'_>) -> Plan {
-        let header = host_header(&self.endpoint.to_string());
-        let lines = match setting {
-            HostSetting::PlainHttp => vec![host_header(&plain_url(self.endpoint))],
-            HostSetting::Ca(ca) => {
-                let file = ca.file.unwrap_or("/path/to/ca.crt".as_ref());
-                vec![header, format!("  ca = {}", quote::string(file.display()))]
-            }
-            HostSetting::ClientCertificate => {
-                let pair = quote::list(["/path/to/client.crt", "/path/to/client.key"]);
-                vec![header, format!("  client = [{pair}]")]
-            }
-        };
-        let file = self.directory().join("hosts.toml");
-        let advice = format!("In {}, give the host this entry, and no other:", file.display());
-        let default = self.route.uses_default().then(|| {
-            "That file takes the place of the one in _default, so start from a copy of that one."
-                .to_owned()
-        });
-        self.in_directory([Step::by_hand(advice, lines)]).note(default)
+        let step = entry_by_hand(self.directory(), self.endpoint, setting);
+        self.in_directory([step]).note(hides_default(self.route))
     }
 
     fn in_registries_yaml(&self, source: &str, setting: &HostSetting<'_>) -> Plan {

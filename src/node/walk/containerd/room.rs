@@ -2,7 +2,6 @@
 
 use std::{collections::HashSet, sync::OnceLock};
 
-use super::fetch::Fetch;
 use crate::{
     model::{
         Stage,
@@ -14,6 +13,7 @@ use crate::{
             footprint::{Counter, Space},
         },
         host::Need,
+        walk::fetch::Fetch,
     },
     registry::Plan,
 };

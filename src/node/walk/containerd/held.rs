@@ -4,20 +4,22 @@
 use futures_util::future::join_all;
 use tokio::sync::OnceCell;
 
-use super::fetch::Fetch;
 use crate::{
     model::{
         Platform, Reference,
         observation::{Fault, Holdings, LostSnapshots, Presence, Want},
     },
-    node::containerd::store::Store,
+    node::{
+        containerd::store::Store,
+        walk::{fetch::Fetch, suspects::BlobState},
+    },
     registry::Plan,
 };
 
 /// What the node holds is for its own platform.
 pub fn store_of_node<'a>(fetch: &Fetch<'a>) -> Option<&'a Store> {
     let context = fetch.context;
-    context.store.as_ref().filter(|_| context.profile().platform == Platform::native())
+    context.runtime.containerd_store().filter(|_| context.profile().platform == Platform::native())
 }
 
 /// Whether the node has the image's first `layers` unpacked.
@@ -35,7 +37,7 @@ pub async fn holdings(fetch: &Fetch<'_>, image: &Reference, part: &Want) -> Hold
     };
     Holdings {
         image: match &fetch.context.cri {
-            Some(cri) => matches!(cri.presence(image).await, Presence::Present),
+            Some(cri) => matches!(cri.presence(&image.clone().into()).await, Presence::Present),
             None => false,
         },
         blob: store.holds_blob(&blob.digest).await,
@@ -73,4 +75,21 @@ impl BaseChecker {
         let lost = self.lost.get_or_init(|| store.lost_snapshots()).await;
         lost.clone().map(Fault::LostSnapshots).map_or(Ok(()), Err)
     }
+}
+
+/// How far the node has got with each of the plan's blobs.
+pub async fn blob_states(fetch: &Fetch<'_>, plan: &Plan) -> Vec<BlobState> {
+    let Some(store) = store_of_node(fetch) else { return Vec::new() };
+    let ingests = store.downloads().await.unwrap_or_default().ingests;
+    let mut states = Vec::new();
+    for (at, blob) in plan.blobs().enumerate() {
+        states.push(BlobState {
+            is_held: store.holds_blob(&blob.digest).await
+                || has_unpacked(fetch, store, at + 1).await,
+            is_unfinished: ingests
+                .iter()
+                .any(|ingest| ingest.digest.as_ref() == Some(&blob.digest)),
+        });
+    }
+    states
 }

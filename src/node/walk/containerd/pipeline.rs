@@ -10,7 +10,6 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    fetch::Fetch,
     labels,
     room::{ROOMY, Room},
 };
@@ -21,7 +20,10 @@ use crate::{
             AttemptFailure, Event, Fault, ImageFault, ImageLayer, LayerCheck, StoreFault, Work,
         },
     },
-    node::containerd::store::{Scratch, Store, StoreError, StoredLayer, synthetic},
+    node::{
+        containerd::store::{Scratch, Store, StoreError, StoredLayer, synthetic},
+        walk::fetch::Fetch,
+    },
     registry::Plan,
 };
 

@@ -106,6 +106,14 @@ pub enum Rule {
     /// The default of `image_pull_progress_timeout` is five minutes instead of one.
     /// containerd 1.7.10, commit 206806128.
     LongProgressTimeout,
+    /// The unpacker leaves alone an image whose `rootfs.type` it does not know.
+    /// containerd 2.1.0, commit cdd7ec40d.
+    SkipsUnknownRootfs,
+    /// A layer's labels are checked even if the node has that layer unpacked.
+    /// containerd 1.6.37, commit 74951d6cf; 1.7.23, commit cb5e6a01a.
+    PreparesHeldLayers,
+    /// All pulls share one limit on downloads. Before containerd 2.1.0 each has its own.
+    SharesDownloadSlots,
 }
 
 /// The first release of each series that has the rule. Later series all have it.
@@ -119,8 +127,11 @@ const fn since(rule: Rule) -> &'static [Version] {
         | Rule::HeadersReachTokenService
         | Rule::RetriesServerErrors
         | Rule::TrustsPartialStatus
+        | Rule::SkipsUnknownRootfs
+        | Rule::SharesDownloadSlots
         | Rule::RejectsSchema1 => &[V(2, 1, 0)],
         Rule::RangeOnlyForParts => &[V(2, 1, 3)],
+        Rule::PreparesHeldLayers => &[V(1, 6, 37), V(1, 7, 23)],
         Rule::DefaultDirectory => &[V(1, 6, 17)],
         Rule::HostTableOptional => &[V(1, 7, 32)],
         Rule::LoopbackTriesTls => &[V(1, 6, 25), V(1, 7, 8)],
@@ -138,7 +149,7 @@ const fn since(rule: Rule) -> &'static [Version] {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rules {
     pub version: Version,
     /// The fork in k3s and RKE2, which knows `rewrite` and needs `server` for a fallback.

@@ -41,8 +41,4 @@ impl CandidateFault {
             | Self::NoUnpackConfig => Cause::CriFailed,
         }
     }
-
-    pub fn stops_every_pull(&self) -> bool {
-        !matches!(self, Self::SnapshotterNotLoaded(_))
-    }
 }

@@ -1,12 +1,18 @@
 //! How this containerd talks to registries, as the plain settings that the probe's client takes.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
+use http::Method;
 
-use super::{Installation, config::Auth, rules::Rule};
+use super::{DaemonConfig, config::Auth};
 use crate::{
-    model::{Login, LoginSource, decode_auth, profile::Env},
+    model::{
+        Login, LoginSource,
+        containerd::{Rule, Rules},
+        decode_auth,
+        profile::{Distribution, Env},
+    },
     net::Limits,
     node::host::GoSettings,
     registry::{RegistryRules, RuntimeLogin},
@@ -14,7 +20,26 @@ use crate::{
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl Installation {
+/// containerd's client for registries, in its daemon or in a program such as `ctr` or `nerdctl`.
+pub struct Resolver {
+    pub rules: Rules,
+    pub config: DaemonConfig,
+    pub config_file: PathBuf,
+    pub distribution: Distribution,
+}
+
+impl Resolver {
+    /// A program's, which reads only `hosts_dirs`. They have colons between them.
+    pub fn of_client(hosts_dirs: &str, rules: Rules) -> Self {
+        let mut config = DaemonConfig::empty(rules);
+        config.keep_only_hosts_dir(hosts_dirs, rules);
+        Self { rules, config, config_file: PathBuf::new(), distribution: Distribution::Stock }
+    }
+
+    fn logins_source(&self) -> LoginSource {
+        LoginSource::RuntimeConfig(self.config_file.clone(), "registry.configs")
+    }
+
     pub fn registry_rules(&self, env: &Env) -> RegistryRules {
         let (config, has) = (&self.config, |rule| self.rules.has(rule));
         let allows_schema1 = env
@@ -25,6 +50,9 @@ impl Installation {
         });
         RegistryRules {
             user_agent: format!("containerd/v{}", self.rules.version),
+            resolves_by: Method::HEAD,
+            token_client_id: Some("containerd-client"),
+            retried_statuses: &[408, 429],
             max_requests: self.rules.max_requests(),
             retries_transport_errors: has(Rule::RetriesTransportErrors),
             retries_server_errors: has(Rule::RetriesServerErrors),
@@ -43,6 +71,8 @@ impl Installation {
             takes_artifacts: has(Rule::KnowsArtifacts),
             takes_artifacts_with_layers: config.uses_transfer,
             logins: logins.collect(),
+            logins_source: Some(self.logins_source()),
+            headers_file: "hosts.toml",
         }
     }
 
@@ -63,7 +93,7 @@ impl Installation {
                 None => return Some(RuntimeLogin::Undecodable),
             }
         };
-        let source = LoginSource::ContainerdConfig(self.config_file.clone());
+        let source = self.logins_source();
         Some(RuntimeLogin::Usable(Login { username, secret, email: String::new(), source }))
     }
 

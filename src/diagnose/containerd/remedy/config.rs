@@ -2,29 +2,34 @@
 
 use std::path::Path;
 
-use super::{
-    edit,
-    place::config_source,
-    plan::{Condition, Edit, Place, Plan, Step},
-    quote,
-};
-use crate::model::{
-    Platform,
-    profile::{ConfigFiles, Distribution, NodeProfile, Snapshot},
-    text,
+use crate::{
+    diagnose::{
+        containerd::place::config_source,
+        remedy::{
+            edit,
+            plan::{Condition, Edit, Place, Plan, Step},
+            quote,
+        },
+    },
+    model::{
+        Platform,
+        containerd::{ConfigFiles, ContainerdNode},
+        profile::{Distribution, Snapshot},
+        text,
+    },
 };
 
 const UNPACK_CONFIG: [&str; 3] = ["plugins", "io.containerd.transfer.v1.local", "unpack_config"];
 
 /// None where an edit would not last, or where the files are not what the daemon runs with.
-fn editable(node: &NodeProfile) -> Option<&ConfigFiles> {
-    let containerd = &node.containerd;
-    let is_stale = node.notices.iter().any(|it| it.is_stale(&containerd.config_files));
+fn editable<'a>(node: &ContainerdNode<'a>) -> Option<&'a ConfigFiles> {
+    let containerd = node.containerd;
+    let is_stale = node.notices.iter().any(|it| it.is_stale(&containerd.daemon.config_files));
     (node.distribution == Distribution::Stock && !is_stale).then_some(&containerd.setup.config)
 }
 
 /// `advice` and `lines` stand in for an `edit` that cannot be made.
-fn change(edit: Option<Edit>, advice: &str, lines: Vec<String>, node: &NodeProfile) -> Plan {
+fn change(edit: Option<Edit>, advice: &str, lines: Vec<String>, node: &ContainerdNode<'_>) -> Plan {
     let Some(edit) = edit else {
         let advice = format!("In {}, {advice}", config_source(node));
         let template = node.distribution.is_k3s_family().then(|| {
@@ -37,7 +42,7 @@ fn change(edit: Option<Edit>, advice: &str, lines: Vec<String>, node: &NodeProfi
         });
         return Plan::of([Step::by_hand(advice, lines), Step::Restart]).note(template);
     };
-    let kubespray = node.containerd.setup.has_kubespray.then(|| {
+    let kubespray = node.containerd.daemon.has_kubespray.then(|| {
         "Kubespray seems to manage this node, and its next run writes that file again. Make the \
          change in its inventory too."
             .to_owned()
@@ -46,7 +51,12 @@ fn change(edit: Option<Edit>, advice: &str, lines: Vec<String>, node: &NodeProfi
 }
 
 /// The lines that set `key` in the table `below` CRI's `registry` table.
-pub fn registry_lines(below: &[&str], key: &str, value: &str, node: &NodeProfile) -> Vec<String> {
+pub fn registry_lines(
+    below: &[&str],
+    key: &str,
+    value: &str,
+    node: &ContainerdNode<'_>,
+) -> Vec<String> {
     let table = &node.containerd.registry_table;
     let header = match below {
         [] => table.clone(),
@@ -55,10 +65,10 @@ pub fn registry_lines(below: &[&str], key: &str, value: &str, node: &NodeProfile
     vec![header, format!("  {key} = {value}")]
 }
 
-pub fn set_registry_key(below: &[&str], key: &str, value: &str, node: &NodeProfile) -> Plan {
-    let (containerd, lines) = (&node.containerd, registry_lines(below, key, value, node));
+pub fn set_registry_key(below: &[&str], key: &str, value: &str, node: &ContainerdNode<'_>) -> Plan {
+    let (containerd, lines) = (node.containerd, registry_lines(below, key, value, node));
     let place = editable(node).and_then(|it| Some((it, it.registry_place.as_ref()?)));
-    if place.is_some() && containerd.config_files.is_empty() {
+    if place.is_some() && containerd.daemon.config_files.is_empty() {
         let lines = [format!("version = {}", containerd.config_version)].into_iter().chain(lines);
         return Plan::of([Step::create(containerd.config_file.clone(), lines), Step::Restart]);
     }
@@ -69,12 +79,12 @@ pub fn set_registry_key(below: &[&str], key: &str, value: &str, node: &NodeProfi
     change(edit, "set this, in that table if the file has it already:", lines, node)
 }
 
-pub fn has_legacy_hosts(node: &NodeProfile) -> bool {
+pub fn has_legacy_hosts(node: &ContainerdNode<'_>) -> bool {
     node.containerd.has_legacy_mirrors || node.containerd.setup.config.has_legacy_hosts
 }
 
 /// `directory` is that of one registry.
-pub fn config_path(directory: &Path, node: &NodeProfile) -> Plan {
+pub fn config_path(directory: &Path, node: &ContainerdNode<'_>) -> Plan {
     let root = directory.parent().unwrap_or(directory);
     let mut first = Plan::default();
     if has_legacy_hosts(node) {
@@ -106,18 +116,18 @@ pub fn config_path(directory: &Path, node: &NodeProfile) -> Plan {
         .then(set_registry_key(&[], "config_path", &quote::string(root.display()), node))
 }
 
-pub fn imports(file: &Path, node: &NodeProfile) -> String {
+pub fn imports(file: &Path, node: &ContainerdNode<'_>) -> String {
     let old = node.containerd.setup.config.imports.iter().cloned();
     quote::list(old.chain([file.display().to_string()]))
 }
 
-pub fn import(file: &Path, node: &NodeProfile) -> Plan {
-    let (containerd, value) = (&node.containerd, imports(file, node));
+pub fn import(file: &Path, node: &ContainerdNode<'_>) -> Plan {
+    let (containerd, value) = (node.containerd, imports(file, node));
     let is_safe = containerd.setup.config.importable.iter().any(|it| it == file);
     let edit = editable(node).filter(|_| is_safe).and_then(|config| {
         edit::set(config.outline(&containerd.config_file)?, &[], "imports", &value)
     });
-    let caution = if containerd.version.0 < 2 {
+    let caution = if containerd.rules.version.0 < 2 {
         "First copy all other settings of the CRI plugin into that file: containerd 1.x lets an \
          import replace the plugin's whole table."
     } else {
@@ -128,7 +138,7 @@ pub fn import(file: &Path, node: &NodeProfile) -> Plan {
     first.then(change(edit, "set this before any table:", vec![format!("imports = {value}")], node))
 }
 
-pub fn enable_cri(node: &NodeProfile) -> Plan {
+pub fn enable_cri(node: &ContainerdNode<'_>) -> Plan {
     let disabled = &node.containerd.setup.config.disables_cri;
     let edit = |(file, others): &(_, Vec<String>)| {
         let outline = editable(node)?.outline(Path::new(file))?;
@@ -146,7 +156,7 @@ pub fn enable_cri(node: &NodeProfile) -> Plan {
 }
 
 /// An entry replaces the default one, which `ctr` and Docker may need, so that is written too.
-pub fn unpack_config(node: &NodeProfile) -> Vec<String> {
+pub fn unpack_config(node: &ContainerdNode<'_>) -> Vec<String> {
     let outlines = &node.containerd.setup.config.outlines;
     let has_entries = outlines.iter().any(|it| it.header(&UNPACK_CONFIG).is_some());
     let own = node.containerd.snapshotter.as_str();
@@ -161,11 +171,11 @@ pub fn unpack_config(node: &NodeProfile) -> Vec<String> {
     [own].into_iter().chain(default).flat_map(entry).collect()
 }
 
-pub fn add_unpack_config(node: &NodeProfile) -> Plan {
+pub fn add_unpack_config(node: &ContainerdNode<'_>) -> Plan {
     let lines = unpack_config(node);
     let edit = editable(node).and_then(|ConfigFiles { outlines, .. }| {
         let last = outlines.iter().rfind(|it| it.header(&UNPACK_CONFIG).is_some());
-        let is_plain = outlines.len() == node.containerd.config_files.len()
+        let is_plain = outlines.len() == node.containerd.daemon.config_files.len()
             && !outlines.iter().any(|it| it.is_inline(&UNPACK_CONFIG));
         Some(edit::at(last.or(outlines.first()).filter(|_| is_plain)?, Place::End, lines.clone()))
     });

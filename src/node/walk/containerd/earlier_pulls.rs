@@ -6,8 +6,6 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 use super::{
-    context::Target,
-    fetch::Fetch,
     held::{has_unpacked, store_of_node},
     readings::{INTERVAL, Readings},
     traffic::{WATCH_LIMIT, concurrency, watch},
@@ -17,11 +15,14 @@ use crate::{
         Awaited,
         observation::{Activity, Blob, Fault, Ingest, Presence, Want},
     },
-    node::containerd::store::{Store, chain_ids},
+    node::{
+        containerd::store::{Store, chain_ids},
+        walk::{context::Target, fetch::Fetch},
+    },
     registry::Plan,
     verdict::{
+        containerd::earlier_pulls::{self, Needs},
         downloads::{self, STILL},
-        earlier_pulls::{self, Needs},
     },
 };
 
@@ -73,7 +74,7 @@ pub async fn check_queue(fetch: &Fetch<'_>, target: &Target<'_>) -> Result<(), F
         let is_busy = ingests.iter().any(Ingest::may_be_under_way) || !unpacking.is_empty();
         if is_busy
             || awaited == Awaited::Perhaps
-            || matches!(cri.presence(target.reference).await, Presence::Present)
+            || matches!(cri.presence(&target.reference.clone().into()).await, Presence::Present)
         {
             return Ok(());
         }

@@ -1,9 +1,11 @@
 //! Whether a download that containerd already has under way holds up the next pull.
 
-use super::downloads::{STILL, state};
-use crate::model::{
-    DownloadState,
-    observation::{Activity, HeldUp, Ingest, Obstacle, Want},
+use crate::{
+    model::{
+        DownloadState,
+        observation::{Activity, HeldUp, Ingest, Obstacle, Want},
+    },
+    verdict::downloads::{STILL, state},
 };
 
 /// What kubelet's pull of an image would have to fetch.
@@ -55,13 +57,14 @@ mod tests {
     use crate::{
         model::{
             Digest,
+            containerd::{Rule, Rules},
             observation::{
                 IngestState::{self, Left, Open, Unknown},
                 Link,
             },
-            profile::{ContainerdProfile, Version},
+            profile::Version,
         },
-        verdict::{downloads::shared_slots, fixtures::layer},
+        verdict::fixtures::layer,
     };
 
     const SILENT: Link = Link { received: 0, silent_for: Duration::from_secs(30) };
@@ -124,7 +127,7 @@ mod tests {
     #[test]
     fn other_images_hold_a_pull_up_only_by_taking_every_shared_slot() {
         let hung = |count| seen(&vec![other(30); count], &[SILENT; 3]);
-        let at = |version| ContainerdProfile { version, ..ContainerdProfile::default() };
+        let at = |version| Rules { version, k3s: false };
         let (old, new) = (at(Version(2, 0, 7)), at(Version(2, 1, 0)));
         for (activity, containerd, downloads, expected) in [
             (hung(3), &new, true, Some(true)),
@@ -136,7 +139,8 @@ mod tests {
             (Activity { links: Some(vec![FLOWING; 3]), ..hung(3) }, &new, true, None),
         ] {
             let needs = Needs { downloads, ..Needs::default() };
-            let found = held_up(&activity, &needs, shared_slots(containerd, 3));
+            let found =
+                held_up(&activity, &needs, containerd.has(Rule::SharesDownloadSlots).then_some(3));
             assert_eq!(found.map(|it| it.is_sure), expected, "{activity:?}");
         }
     }

@@ -1,0 +1,101 @@
+//! The steps of the walk that each runtime takes in its own store.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    containerd,
+    context::{Context, Target},
+    fetch::Fetch,
+    layers,
+};
+use crate::{
+    model::{
+        Job, Reference,
+        observation::{AttemptFailure, Fault, Holdings, Traffic, Want},
+    },
+    node::puller::{Inspection, Runtime},
+    registry::Plan,
+};
+
+pub use super::containerd::{Readings, StuckMount};
+
+/// Checks layers, and holds what the images of one look at the node share for that.
+pub enum LayerChecker {
+    Containerd(Box<containerd::Checker>),
+    /// There is no store, so layers are only read.
+    Client,
+}
+
+impl LayerChecker {
+    pub fn new(runtime: &Runtime, stuck: Arc<StuckMount>, retests_unmount: bool) -> Self {
+        match runtime {
+            Runtime::Containerd(_) => {
+                Self::Containerd(Box::new(containerd::Checker::new(stuck, retests_unmount)))
+            }
+            Runtime::Client(_) => Self::Client,
+        }
+    }
+
+    /// The `layers`, `unpack` and `unmount` stages. It may hold data in the store, so it must not
+    /// be dropped.
+    pub async fn check(
+        &self,
+        fetch: &Fetch<'_>,
+        target: &Target<'_>,
+        plan: &Plan,
+    ) -> Result<(), AttemptFailure> {
+        layers::remark_on_artifact(fetch, plan);
+        let outcome = match self {
+            Self::Containerd(checker) => checker.check(fetch, target, plan).await,
+            Self::Client => {
+                Box::pin(layers::read(fetch, target.job, plan, async { Vec::new() })).await
+            }
+        };
+        outcome.map_err(|failure| layers::blame_budget(failure, fetch, plan))
+    }
+
+    /// What an audit adds to its sample of the layers. It must not be dropped either.
+    pub async fn check_for_audit(
+        &self,
+        fetch: &Fetch<'_>,
+        job: &Job,
+        plan: &Plan,
+    ) -> Result<(), AttemptFailure> {
+        match self {
+            Self::Containerd(checker) => checker.check_for_audit(fetch, job, plan).await,
+            Self::Client => Ok(()),
+        }
+    }
+
+    /// What the node already has of `part`. `image` is by digest.
+    pub async fn holdings(&self, fetch: &Fetch<'_>, image: &Reference, part: &Want) -> Holdings {
+        match self {
+            Self::Containerd(_) => containerd::holdings(fetch, image, part).await,
+            Self::Client => Holdings::default(),
+        }
+    }
+
+    /// The fault of a test that needs no image.
+    pub async fn test_unmount(&self, context: &Context) -> Option<Fault> {
+        match self {
+            Self::Containerd(checker) => checker.test_unmount(context).await,
+            Self::Client => None,
+        }
+    }
+}
+
+/// Watches until each download has been seen to move or to hang. None if the runtime shows none.
+pub async fn watch_downloads(node: &Inspection) -> Option<Result<Traffic, Fault>> {
+    Some(containerd::watch(node.runtime.containerd_store()?, &node.settings).await)
+}
+
+/// One more reading of the downloads. None if the runtime shows none.
+pub async fn glance_at_downloads(
+    node: &Inspection,
+    earlier: &mut Readings,
+    memory: Duration,
+) -> Option<Result<Traffic, Fault>> {
+    Some(
+        containerd::glance(node.runtime.containerd_store()?, &node.settings, earlier, memory).await,
+    )
+}
