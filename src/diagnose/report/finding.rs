@@ -41,7 +41,13 @@ impl Wording<'_> {
         notes.iter().fold(finding, |finding, note| self.note(finding, note, fault))
     }
 
-    fn fault(&self, fault: &Fault) -> Finding {
+    /// The paragraphs that the problem's notes add to its fault's own fix.
+    pub fn fix_of_notes(&self, Problem { fault, notes }: &Problem) -> String {
+        let blank = Finding::new(fault.cause(), "");
+        notes.iter().fold(blank, |finding, note| self.note(finding, note, fault)).fix
+    }
+
+    pub fn fault(&self, fault: &Fault) -> Finding {
         let node = self.node;
         match (fault, self.pull.map(|(pull, _)| pull)) {
             (Fault::InvalidName(why), _) => reference::invalid(self.image, why),

@@ -115,21 +115,14 @@ impl Told<'_> {
 
     /// Makes a warning's proven fix the failure's own, since that is where people look.
     fn promote(&self, warning: &mut Finding, problem: &Problem, failure: &mut Finding) {
-        let (own, of_notes) = self.split_fix(problem);
+        let own = self.wording.fault(&problem.fault).fix;
+        let of_notes = self.wording.fix_of_notes(problem);
         // A second set of lines to type would compete with the proven one.
         let own = if has_commands(&own) { String::new() } else { format!("Otherwise: {own}") };
         let moved = "It is the fix that is given for the failure.".into();
         failure.fix = join([std::mem::replace(&mut warning.fix, moved), own, of_notes]);
         (failure.script, failure.rehearsed) = (warning.script.take(), true);
         self.add_next_cause(failure);
-    }
-
-    /// The fault's own fix, and the paragraphs that the problem's notes add to it.
-    fn split_fix(&self, problem: &Problem) -> (String, String) {
-        let own = self.wording.finding(&problem.fault.clone().into()).fix;
-        let whole = self.wording.finding(problem).fix;
-        let of_notes = whole.strip_prefix(&own).unwrap_or_default().trim_start_matches('\n').into();
-        (own, of_notes)
     }
 
     fn add_next_cause(&self, finding: &mut Finding) {
@@ -296,7 +289,7 @@ impl Told<'_> {
                 "That CA alone is not enough, so first mend what the rehearsal met.".into()
             }
         };
-        join([paragraph(left), self.split_fix(problem).1])
+        join([paragraph(left), self.wording.fix_of_notes(problem)])
     }
 }
 
