@@ -82,6 +82,12 @@ impl Chain {
         Self { text, owner: owner.map(|(conclusion, _)| conclusion), links, is_of_a_pull }
     }
 
+    /// The same error as met within `step`, which its text does not name.
+    pub fn within(mut self, step: Step) -> Self {
+        self.links.insert(0, Link { steps: vec![step], fault: None, end: 0, is_of_a_pull: true });
+        self
+    }
+
     /// The link after which all is a server's own words. They may quote its own failed requests.
     pub fn answer(&self) -> Option<usize> {
         // After a fault, `unknown:` is containerd's name for its class, and no registry's code.

@@ -13,6 +13,7 @@ use super::{
     faults::Conclusion,
     host,
     pattern::regex,
+    steps::Step,
 };
 use crate::model::{Classified, Digest, Stage};
 
@@ -27,6 +28,11 @@ pub fn error(text: &str) -> Option<Classified> {
         return Some(first);
     }
     Some(tries.flatten().find(|later| later.stage > Stage::Auth).unwrap_or(first))
+}
+
+/// An error of the call that unpacks a layer.
+pub fn unpack_error(text: &str) -> Option<Classified> {
+    classified(&Chain::parse(text).within(Step::Extract))
 }
 
 fn classified(chain: &Chain) -> Option<Classified> {

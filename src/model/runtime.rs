@@ -128,6 +128,12 @@ impl RuntimeNotice {
         matches!(notice, ContainerdNotice::RemoteSnapshotter(_))
     }
 
+    /// Whether it is about the hosts of every registry that has none of its own.
+    pub fn is_for_every_registry(&self) -> bool {
+        let Self::Containerd(notice) = self;
+        matches!(notice, ContainerdNotice::HostsIgnored { file, .. } if file.iter().any(|part| part == "_default"))
+    }
+
     /// Whether it is about a limit on the time to connect, and so matters only after a timeout.
     pub fn is_about_connect_timeout(&self) -> bool {
         let Self::Containerd(notice) = self;

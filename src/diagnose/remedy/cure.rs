@@ -1,11 +1,15 @@
 //! Which script cures a failure, where a warning explains it.
 
-use crate::model::{Cause, Finding, Stage};
+use crate::{
+    model::{Cause, Finding, Stage, observation::Fault, profile::Notice},
+    verdict::Problem,
+};
 
-/// A name that does not resolve has no fix of its own, but the proxy that containerd lacks has one.
+/// A name that does not resolve has no fix of its own, but the proxy that the runtime lacks has one.
 ///
 /// It must see the findings last, when every script that is not to be offered has been cleared.
-pub fn with_cure(failure: Finding, warnings: &[Finding]) -> Finding {
+/// `warnings` are the findings of `problems`.
+pub fn with_cure(failure: Finding, warnings: &[Finding], problems: &[Problem]) -> Finding {
     let order = [
         Cause::HostsIgnored,
         Cause::UnknownSetting,
@@ -14,9 +18,11 @@ pub fn with_cure(failure: Finding, warnings: &[Finding]) -> Finding {
         Cause::NoProxyRange,
     ];
     let mut scripted = order.iter().flat_map(|&cause| {
-        warnings.iter().filter(move |it| it.cause == cause && it.script.is_some())
+        let all = warnings.iter().zip(problems);
+        all.filter(move |(warning, _)| warning.cause == cause && warning.script.is_some())
     });
-    let Some(warning) = scripted.find(|it| !failure.rehearsed && explains(it, &failure)) else {
+    let cure = scripted.find(|(warning, problem)| explains(warning, &problem.fault, &failure));
+    let Some((warning, _)) = cure.filter(|_| !failure.rehearsed) else {
         return match failure.script {
             Some(_) => {
                 failure.fix("On the node, pullprobe IMAGE -o script prints this fix as a script.")
@@ -37,12 +43,12 @@ pub fn with_cure(failure: Finding, warnings: &[Finding]) -> Finding {
     Finding { fix, script: warning.script.clone(), ..failure }
 }
 
-fn explains(warning: &Finding, failure: &Finding) -> bool {
+fn explains(warning: &Finding, fault: &Fault, failure: &Finding) -> bool {
     use Cause::{ClientCertRequired, Handshake, PlainHttp, UnknownAuthority};
     let is_cut_off = matches!(failure.stage, Stage::Dns | Stage::Connect);
     match warning.cause {
         Cause::HostsIgnored | Cause::UnknownSetting => {
-            let is_for_all = warning.subject.as_ref().is_some_and(|it| it.contains("/_default/"));
+            let is_for_all = matches!(fault, Fault::Notice(Notice::Runtime(notice)) if notice.is_for_every_registry());
             let is_about_host =
                 matches!(failure.cause, UnknownAuthority | PlainHttp | ClientCertRequired);
             is_cut_off || failure.cause == Cause::ManifestNotFound || (is_about_host && !is_for_all)

@@ -112,7 +112,7 @@ pub fn result(
         pull_estimate: None,
         repeats: None,
         image,
-        failure: failure.map(|failure| remedy::with_cure(failure, &warnings)),
+        failure: failure.map(|failure| remedy::with_cure(failure, &warnings, &judgement.warnings)),
         warnings,
     }
 }

@@ -167,8 +167,9 @@ impl Store {
             CallError::Refused { text, said, .. } => (text, said),
             CallError::NoAnswer(failure) => return StoreError::Lost(failure, stage),
         };
-        let context = if stage == Stage::Unpack { "failed to extract layer: " } else { "" };
-        let cause = classify::error(&format!("{context}{text}")).and_then(|found| found.cause);
+        let classify =
+            if stage == Stage::Unpack { classify::unpack_error } else { classify::error };
+        let cause = classify(&text).and_then(|found| found.cause);
         StoreError::from(match (cause, stage) {
             (Some(Cause::LayerNoSpace | Cause::UnpackNoSpace), _) => {
                 let proof = NoSpaceProof::Refused(said);
