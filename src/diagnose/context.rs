@@ -12,6 +12,8 @@ use crate::model::{
 pub struct PullContext<'a> {
     pub node: &'a NodeProfile,
     pub reference: &'a Reference,
+    /// The job is for a pod's container, and so has that pod's secrets.
+    pub is_for_container: bool,
     pub route: &'a Route,
     pub logins: &'a LoginSearch,
     /// One for each host that the pull tried to reach.

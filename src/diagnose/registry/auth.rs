@@ -86,10 +86,18 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
                  registry ({registry}), never by the mirror's name."
             )
         }
-        Puller::Runtime => format!(
-            "{lead} the pod an image pull secret for {registry}, or the node a login in {file}. A \
-             probe of an image's name alone uses no pod's secrets; kubectl pullprobe why does."
-        ),
+        Puller::Runtime => {
+            let caveat = if pull.is_for_container {
+                ""
+            } else {
+                " A probe of an image's name alone uses no pod's secrets; kubectl pullprobe why \
+                 does."
+            };
+            format!(
+                "{lead} the pod an image pull secret for {registry}, or the node a login in \
+                 {file}.{caveat}"
+            )
+        }
     }
 }
 
@@ -316,7 +324,7 @@ pub fn unread(finding: Finding, pull: &PullContext<'_>) -> Finding {
             "Kubelet may have a login that works, which the probe could not check: {sources}."
         ))
         .fix(
-            "For a verdict, give the probe access to those. If a manifest only names a Secret, \
-             add that Secret to the probe's input.",
+            "For a verdict, give the probe access to the logins that it could not check. If a \
+             manifest only names a Secret, add that Secret to the probe's input.",
         )
 }

@@ -61,6 +61,7 @@ pub fn result(
     let context = pull.reference.as_ref().ok().zip(walk).map(|(reference, walk)| PullContext {
         node,
         reference,
+        is_for_container: job.is_for_container,
         route: &walk.route,
         logins: &walk.logins,
         connections: leading.map_or(&[], |attempt| &attempt.connections),

@@ -24,7 +24,8 @@ pub fn probed() -> Vec<Scene> {
 }
 
 /// The scene, for a pod on `node` whose one pull secret does not exist.
-fn for_pod(scene: Scene, node: &str) -> Titled {
+fn for_pod(mut scene: Scene, node: &str) -> Titled {
+    scene.is_for_container = true;
     let (title, mut report) = scene.report();
     let secret = FetchedSecret {
         namespace: "shop".into(),

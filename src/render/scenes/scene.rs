@@ -22,12 +22,20 @@ pub struct Scene {
     pull: Pull,
     /// The walk with a proposed fix, where the scene has rehearsals.
     rehearsed: Option<PullAttempt>,
+    pub is_for_container: bool,
 }
 
 /// A pull that works, until the methods of [`Scene`] change it.
 pub fn scene(title: &'static str) -> Scene {
     let pull = fixtures::pull([fixtures::passed()]);
-    Scene { title, image: IMAGE, node: fixtures::stock_node(), pull, rehearsed: None }
+    Scene {
+        title,
+        image: IMAGE,
+        node: fixtures::stock_node(),
+        pull,
+        rehearsed: None,
+        is_for_container: false,
+    }
 }
 
 impl Scene {
@@ -117,7 +125,7 @@ impl Scene {
 
     /// Judges and words it, as the probe does.
     pub fn report(self) -> Titled {
-        let Self { title, image, node, mut pull, rehearsed } = self;
+        let Self { title, image, node, mut pull, rehearsed, is_for_container } = self;
         if verdict::start::before_registry(&pull, &node).is_some() {
             pull.registry = None;
         }
@@ -129,7 +137,7 @@ impl Scene {
             pull.rehearsals = rehearsals(&pull, &node, attempt);
         }
         let judgement = verdict::judge(&pull, &node);
-        let job = Job::new(image, pull.depth);
+        let job = Job { is_for_container, ..Job::new(image, pull.depth) };
         let result = diagnose::result(image.into(), &job, &pull, &judgement, &node);
         (title, Report::new(diagnose::node(&node, &pull.runtime), vec![result]))
     }

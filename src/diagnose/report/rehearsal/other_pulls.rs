@@ -24,8 +24,8 @@ pub fn vet(finding: &mut Finding, fault: &Fault, rehearsals: &[Rehearsal], node:
     }
 }
 
-const UNCHECKED: &str = "This change was not rehearsed. Check that the node's other pulls still \
-                         work with it.";
+const UNCHECKED: &str = "The change below was not rehearsed. Check that the node's other pulls \
+                         still work with it.";
 
 fn caution(risk: &Risk, change: &Change, node: &NodeProfile) -> String {
     match risk {
