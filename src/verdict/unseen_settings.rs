@@ -45,7 +45,7 @@ fn unseen_setting<'a>(
         // Not even the node's files are in sight.
         Notice::HiddenDaemon if !node.has_host_root => true,
         Notice::HiddenDaemon | Notice::OtherNetwork | Notice::Unreadable { .. } => !is_confirmed,
-        _ => false,
+        _ => notice.is_other_image_service(),
     })
 }
 
@@ -76,6 +76,7 @@ mod tests {
             Verdict::{Fail, Incomplete, Pass},
             containerd::{ContainerdNotice, IgnoredKey},
             observation::StoreFault,
+            profile::Unfollowed,
         },
         verdict::{
             fixtures::{
@@ -92,6 +93,7 @@ mod tests {
         let unreadable = || Notice::Unreadable { path: "/f".into(), problem: said() };
         let cut_off = || unresolved([down(UPSTREAM)]);
         for (notice, attempt, is_confirmed, verdict) in [
+            (Notice::Unfollowed(Unfollowed::ImageService("/s".into())), passed(), true, Incomplete),
             (
                 Notice::from(ContainerdNotice::NotImported { file: "/f".into() }),
                 passed(),

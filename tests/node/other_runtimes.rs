@@ -175,6 +175,25 @@ fn any_runtimes_real_pull_has_the_last_word() {
 }
 
 #[test]
+fn an_image_service_apart_from_the_runtime_is_no_pass() {
+    let in_config = "imageServiceEndpoint: unix:///run/stargz.sock";
+    for (flag, config, exit_code) in [
+        ("--image-service-endpoint=unix:///run/stargz.sock", "", 3),
+        ("--v=2", in_config, 3),
+        ("--image-service-endpoint=unix:///var/run/containerd/containerd.sock", in_config, 0),
+    ] {
+        sealed(|node| {
+            node.registry(REGISTRY).push(TAG);
+            node.pull(APP).unwrap();
+            node.kubelet(0, &[flag, "--config", &write("/etc/k.yaml", config)]);
+            let run = node.probe(&["--pull-policy", "if-not-present", APP]);
+            run.assert(exit_code, &[]);
+            assert_eq!(run.stdout.contains("/run/stargz.sock"), exit_code == 3, "{run}");
+        });
+    }
+}
+
+#[test]
 fn docker_engine_with_its_own_containerd() {
     let ways: [fn(&mut Node); 4] = [
         |node| {

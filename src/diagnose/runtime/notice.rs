@@ -107,6 +107,16 @@ fn unreadable(path: &Path, problem: impl Display, node: &NodeProfile) -> Finding
 
 fn unfollowed(setting: &Unfollowed, node: &NodeProfile) -> Finding {
     let (setting, effect) = match setting {
+        Unfollowed::ImageService(socket) => {
+            let socket = socket.display();
+            let summary = format!(
+                "Kubelet asks for images at {socket} (imageServiceEndpoint), and not at its \
+                 runtime's socket. The probe does not follow that service."
+            );
+            let fix = "To make kubelet's real pull, run crictl pull on the node, with that socket \
+                       as its image endpoint.";
+            return Finding::new(Cause::UnknownSetting, summary).about(socket).fix(fix);
+        }
         Unfollowed::GoSwitch(switch) => (
             format!("GODEBUG={switch}"),
             "it changes Go's TLS or resolver, and the probe follows Go's defaults",

@@ -40,6 +40,10 @@ impl Notice {
         matches!(self, Self::Stale { file, .. } if files.contains(file))
     }
 
+    pub fn is_other_image_service(&self) -> bool {
+        matches!(self, Self::Unfollowed(Unfollowed::ImageService(_)))
+    }
+
     pub fn cause(&self) -> Cause {
         match self {
             Self::OnlyFor { notice, .. } => notice.cause(),
@@ -54,7 +58,7 @@ impl Notice {
     }
 }
 
-/// A setting that containerd acts on, and the probe cannot.
+/// A setting that a pull depends on, and the probe cannot.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unfollowed {
     /// One of `GODEBUG`, as `name=value`.
@@ -62,6 +66,8 @@ pub enum Unfollowed {
 
     /// A source in `nsswitch.conf`.
     MulticastDns(Quoted),
+    /// Kubelet asks for images at this socket, which is not the runtime's.
+    ImageService(PathBuf),
 }
 
 impl<T: Into<RuntimeNotice>> From<T> for Notice {

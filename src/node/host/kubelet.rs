@@ -43,6 +43,8 @@ pub struct Kubelet {
     pub cwd: PathBuf,
     pub root_dir: PathBuf,
     pub runtime_socket: Option<PathBuf>,
+    /// None where its images come from `runtime_socket`.
+    pub image_socket: Option<PathBuf>,
     /// The credential providers' config and the directory of their programs.
     pub providers: Option<(PathBuf, PathBuf)>,
     pub eviction: Eviction,
@@ -107,6 +109,7 @@ impl Kubelet {
             env_is_guess: false,
             root_dir: path("root-dir").unwrap_or_else(|| DEFAULT_ROOT_DIR.into()),
             runtime_socket: endpoint::runtime_socket(&flags, &config_files, &root),
+            image_socket: endpoint::image_socket(&flags, &parse_all(&texts)),
             providers: providers
                 .filter(|(config, _)| !name.starts_with("k3s") || root.exists(config)),
             eviction: eviction(

@@ -18,7 +18,7 @@ use crate::{
     model::{
         Host, Identity, Quoted, Redactor, Reference,
         observation::{DaemonFault, PullError, RuntimeCheck, Usage, VerifierFault},
-        profile::{Puller, Route, RouteFor},
+        profile::{Notice, Puller, Route, RouteFor},
         runtime::{RuntimeKind, RuntimeProfile},
     },
     node::{
@@ -74,6 +74,10 @@ pub async fn inspect(
         }
         Found::Silent(fault) => on_containerd(&socket, Err(fault), options, redactor),
     };
+    // What this CRI says of an image is then not what kubelet is told.
+    inspection.cri.take_if(|_| {
+        inspection.settings.profile.notices.iter().any(Notice::is_other_image_service)
+    });
     inspection.check.passed_over = passed_over;
     inspection.check.took = began.elapsed();
     inspection

@@ -123,10 +123,13 @@ impl Settings {
         let roots = Arc::new(what_if::add_roots(roots, &options.what_if));
         let mut resolver = load_resolver(root, &name);
         resolver.edns = go.uses_edns();
+        let image_service = (kubelet.as_ref().zip(runtime.profile.socket()))
+            .filter(|_| options.puller == Puller::Runtime)
+            .and_then(|(kubelet, socket)| other_image_service(kubelet, socket));
         let notices = (runtime.config_notices.into_iter())
             .chain(proxy.malformed.iter().map(|&variable| Notice::ProxyMalformed { variable }))
             .chain(runtime.daemon_notices)
-            .chain(go.unfollowed().map(Notice::Unfollowed))
+            .chain(go.unfollowed().chain(image_service).map(Notice::Unfollowed))
             .collect();
         Self {
             client: ClientSettings {
@@ -173,6 +176,14 @@ impl Settings {
             hosts.find_map(|host| self.profile.resolver.multicast_source_for(host.name()))?;
         Some(Notice::Unfollowed(Unfollowed::MulticastDns(Quoted::of(source))))
     }
+}
+
+/// Some if kubelet does not ask for images at `probed`.
+fn other_image_service(kubelet: &Kubelet, probed: &Path) -> Option<Unfollowed> {
+    let socket = kubelet.image_socket.as_deref()?;
+    let runtimes = [Some(probed), kubelet.runtime_socket.as_deref()];
+    let is_same = |runtime: &Path| runtime == socket || kubelet.root.same_file(runtime, socket);
+    (!runtimes.into_iter().flatten().any(is_same)).then(|| Unfollowed::ImageService(socket.into()))
 }
 
 /// k3s overwrites its own environment, which its runtime has inherited.

@@ -34,6 +34,12 @@ struct Named {
     container_runtime_endpoint: String,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ImageService {
+    image_service_endpoint: String,
+}
+
 /// The config file that `flags` name, and then its drop-ins.
 pub fn config_files(flags: &Flags, cwd: &Path, root: &Root) -> Vec<PathBuf> {
     let path = |flag| flags.path(&[flag]).map(|path| cwd.join(path));
@@ -56,6 +62,13 @@ pub fn runtime_socket(flags: &Flags, files: &[PathBuf], root: &Root) -> Option<P
         return Some(DOCKERSHIM.into());
     }
     endpoint.map(|endpoint| endpoint.trim_start_matches("unix://").into())
+}
+
+/// Where kubelet asks for images, if it is told a socket for that alone.
+pub fn image_socket(flags: &Flags, files: &[ImageService]) -> Option<PathBuf> {
+    let in_files = || files.last().map(|file| file.image_service_endpoint.as_str());
+    let endpoint = flags.get(&["image-service-endpoint"]).or_else(in_files)?;
+    (!endpoint.is_empty()).then(|| endpoint.trim_start_matches("unix://").into())
 }
 
 /// The one that a kubelet would use if it started now, by the files of the usual installers.
