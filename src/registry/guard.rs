@@ -39,7 +39,9 @@ impl Session<'_> {
                 let detail = Detail::Limit(ProbeLimit::Quota { left });
                 place.fault(Cause::QuotaSpared, detail, Duration::ZERO)
             };
-            Some(quotas.start_pull(account(), &self.reference.registry).await.map_err(spared)?)
+            let is_child = matches!(place.want, Want::Manifest { is_child: true, .. });
+            let pull = quotas.start_pull(account(), &self.reference.registry, is_child).await;
+            Some(pull.map_err(spared)?)
         } else {
             None
         };

@@ -106,7 +106,12 @@ impl Quotas {
     }
 
     /// The error is the number of pulls that are left. `registry` is the one in the image's name.
-    pub async fn start_pull(&self, account: Account, registry: &Host) -> Result<Pull<'_>, u64> {
+    pub async fn start_pull(
+        &self,
+        account: Account,
+        registry: &Host,
+        is_child: bool,
+    ) -> Result<Pull<'_>, u64> {
         let budget = |most| {
             let Some(run) = &self.run else { return u64::MAX };
             let share = run.registry_shares.get(&registry.to_string()).unwrap_or(&run.share);
@@ -117,7 +122,9 @@ impl Quotas {
             {
                 let mut quotas = lock(&self.accounts);
                 let quota = quotas.entry(account.clone()).or_default();
-                if quota.allows_one_more(budget) {
+                // Each of those in flight may be an index, whose child must still find room.
+                let in_flight = if is_child { quota.in_flight } else { 2 * quota.in_flight };
+                if (Quota { in_flight, ..*quota }).allows_one_more(budget) {
                     quota.in_flight += 1;
                     return Ok(Pull { quotas: self, account, counts: true });
                 }

@@ -20,7 +20,7 @@ pub fn count_pulls(registry: &Registry, left: u64, counts_indexes: bool) -> Arc<
         if !request.path().contains("/manifests/") || response.status != 200 {
             return response;
         }
-        let is_index = response.get("content-type").is_some_and(|kind| kind.contains("index"));
+        let is_index = response.get("Content-Type").is_some_and(|kind| kind.contains("index"));
         let counts = request.method == "GET" && (counts_indexes || !is_index);
         if counts && shared.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err() {
             return Response::error(429, "TOOMANYREQUESTS", "pull rate limit");
@@ -63,8 +63,9 @@ fn a_registry_that_counts_indexes_too_keeps_its_half() {
     sealed(|node| {
         let (registry, list) = forty_images(node);
         let left = count_pulls(&registry, 30, true);
-        node.probe(&["-f", &list]).assert(3, &["manifest.quota_spared"]);
+        let run = node.probe(&["-o=json", "--jobs=40", "-f", &list]);
         assert_eq!(left.load(SeqCst), 15);
+        assert!((33..40).contains(&spared(&run)), "{run}");
     });
 }
 
