@@ -17,8 +17,8 @@ use super::{
     connection::Connection,
     connector::{Connector, Failed, Variation},
     dns::Resolver,
-    follow_up::Pulse,
-    gate::{Gate, Pass},
+    follow_up::HealthCheck,
+    gate::{Gate, Permit},
     health::Health,
     pool::Pool,
     pushback::{Pushback, Record, is_the_hosts_own},
@@ -178,37 +178,37 @@ impl Client {
 
     /// Sends within the host's bound. What the probe's own load may have caused is tried again.
     async fn send_in_turn(&self, request: &Request, peer: &Peer) -> Outcome {
-        let mut pass = peer.gate.enter(request.load).await;
+        let mut permit = peer.gate.enter(request.load).await;
         self.recover(request, peer).await?;
-        let mut outcome = self.send_now(request, peer, &pass).await;
-        let crowd = pass.crowd();
+        let mut outcome = self.send_now(request, peer, &permit).await;
+        let most_in_flight = permit.most_in_flight();
         let is_suspect = |pushback: &Pushback| match pushback {
-            Pushback::Busy(_) => crowd.is_some() || pass.follows_another,
-            Pushback::HangUp => crowd.is_some(),
-            Pushback::Silence => crowd.is_some() && peer.health.has_answered(),
+            Pushback::Busy(_) => most_in_flight.is_some() || permit.follows_another,
+            Pushback::HangUp => most_in_flight.is_some(),
+            Pushback::Silence => most_in_flight.is_some() && peer.health.has_answered(),
         };
         let is_worth_it = |pushback: &Pushback| lock(&peer.record).is_worth_a_try(*pushback);
         if let Some(pushback) = Pushback::of(&outcome).filter(is_suspect).filter(is_worth_it) {
-            drop(pass);
-            pass = peer.gate.enter_alone(request.load).await;
+            drop(permit);
+            permit = peer.gate.enter_alone(request.load).await;
             // Those who were ahead may have ruled load out.
             if is_worth_it(&pushback) {
-                outcome = Box::pin(self.send_alone(request, peer, &pass, outcome)).await;
+                outcome = Box::pin(self.send_alone(request, peer, &permit, outcome)).await;
                 let helped = Pushback::of(&outcome).is_none();
                 lock(&peer.record).note_try(pushback, helped);
-                if let Some(crowd) = crowd.filter(|_| helped) {
-                    peer.gate.narrow(crowd);
+                if let Some(most_in_flight) = most_in_flight.filter(|_| helped) {
+                    peer.gate.narrow(most_in_flight);
                     self.pool.close(request);
                 }
             }
-            pass.share();
+            permit.share();
         }
         let mut response = outcome?;
         if response.status.as_u16() < 400 {
             lock(&peer.record).note_success();
             peer.gate.note_answer();
         }
-        response.hold(pass);
+        response.hold(permit);
         Ok(response)
     }
 
@@ -216,25 +216,25 @@ impl Client {
         &self,
         request: &Request,
         peer: &Peer,
-        pass: &Pass,
+        permit: &Permit,
         first: Outcome,
     ) -> Outcome {
         self.recover(request, peer).await?;
         if Pushback::of(&first) == Some(Pushback::Silence) {
-            // Everyone waits for this, and a host that was only crowded now answers soon.
+            // Everyone waits for this, and a host that was only overloaded now answers soon.
             let limit = self.limits().headers.limit.min(SLOW);
-            return timeout(limit, self.send_now(request, peer, pass)).await.unwrap_or(first);
+            return timeout(limit, self.send_now(request, peer, permit)).await.unwrap_or(first);
         }
         let own_refusal = |outcome: Outcome, was_alone| {
             outcome.ok().map(|it| it.status).filter(|&status| is_the_hosts_own(status, was_alone))
         };
         let mut refused_before = own_refusal(first, false);
-        let mut outcome = self.send_now(request, peer, pass).await;
+        let mut outcome = self.send_now(request, peer, permit).await;
         let pause = Pushback::of(&outcome).and_then(|again| lock(&peer.record).take_pause(again));
         if let Some(pause) = pause {
             refused_before = own_refusal(outcome, true).or(refused_before);
             sleep(pause).await;
-            outcome = self.send_now(request, peer, pass).await;
+            outcome = self.send_now(request, peer, permit).await;
             if Pushback::of(&outcome).is_none() {
                 lock(&peer.record).note_pause_helped();
             }
@@ -254,12 +254,12 @@ impl Client {
             } else {
                 self.limits().follow_up
             };
-            Box::pin(self.connector.pulse(request, limit))
+            Box::pin(self.connector.check_health(request, limit))
         };
         peer.health.recover(look).await
     }
 
-    async fn send_now(&self, request: &Request, peer: &Peer, pass: &Pass) -> Outcome {
+    async fn send_now(&self, request: &Request, peer: &Peer, permit: &Permit) -> Outcome {
         loop {
             let idle = self.pool.take(request);
             let is_reused = idle.is_some();
@@ -268,7 +268,9 @@ impl Client {
                 None => match Box::pin(self.open(request, peer)).await {
                     Err((_, fault)) if self.waits_out(&fault) => {
                         // The rest of the probe needs descriptors too.
-                        pass.crowd().inspect(|&crowd| peer.gate.narrow(crowd));
+                        permit
+                            .most_in_flight()
+                            .inspect(|&most_in_flight| peer.gate.narrow(most_in_flight));
                         self.pool.close_all();
                         sleep(SHORTAGE_PAUSE).await;
                         continue;
@@ -337,10 +339,11 @@ impl Client {
     async fn silent(&self, request: &Request, peer: &Peer, connection: &Connection) -> Failed {
         let (connector, timeout) = (&self.connector, self.limits().headers);
         let look = connector.look_into_silence(request, connection.opening.log.path.peer);
-        let (mtu, pulse) = join(look, connector.pulse(request, self.limits().follow_up)).await;
+        let (mtu, health) =
+            join(look, connector.check_health(request, self.limits().follow_up)).await;
         let error = mtu.unwrap_or(NetError::Silent(Silence { timeout, trickles: false }));
         let failed = failed(connection, error, timeout.limit);
-        if pulse == Pulse::Silent {
+        if health == HealthCheck::Silent {
             peer.health.note_failure(&failed, true);
         }
         failed

@@ -74,7 +74,7 @@ async fn compare<F: Future<Output = bool>>(
 
 /// What came of asking a host for anything at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pulse {
+pub enum HealthCheck {
     Answers,
     Fails,
     Silent,
@@ -164,14 +164,14 @@ impl Connector {
             .then_some(NetError::Mtu { during: Phase::Response })
     }
 
-    pub(super) async fn pulse(&self, request: &Request, limit: Duration) -> Pulse {
+    pub(super) async fn check_health(&self, request: &Request, limit: Duration) -> HealthCheck {
         let bare = Request { tls: request.tls.clone(), ..bare(request) };
         // With `--timeout`, a step's own limit may pass at the same moment as this one.
         let began = tokio::time::Instant::now();
         match timeout(limit, self.ask_once(&bare)).await {
-            Ok(Some(_)) => Pulse::Answers,
-            Ok(None) if began.elapsed() < limit => Pulse::Fails,
-            _ => Pulse::Silent,
+            Ok(Some(_)) => HealthCheck::Answers,
+            Ok(None) if began.elapsed() < limit => HealthCheck::Fails,
+            _ => HealthCheck::Silent,
         }
     }
 

@@ -27,7 +27,7 @@ const RECENT: Duration = Duration::from_secs(1);
 pub struct Gate {
     downloads: Arc<Semaphore>,
     places: Arc<Semaphore>,
-    floor: Arc<RwLock<()>>,
+    exclusive_lock: Arc<RwLock<()>>,
     state: Mutex<State>,
 }
 
@@ -37,26 +37,26 @@ struct State {
     withdrawn: usize,
     owed: usize,
     answers: usize,
-    present: Vec<Arc<Visit>>,
+    in_flight: Vec<Arc<InFlight>>,
     last: Option<(Load, Instant)>,
 }
 
-struct Visit {
+struct InFlight {
     load: Load,
     /// The most requests in flight beside it and with it, while any was another pull's.
-    crowd: AtomicUsize,
+    most_in_flight: AtomicUsize,
 }
 
 /// The right to one request, until its response has been read.
-pub struct Pass {
+pub struct Permit {
     gate: Arc<Gate>,
-    visit: Arc<Visit>,
+    request: Arc<InFlight>,
     /// Another pull's request had only just ended.
     pub follows_another: bool,
     place: Option<OwnedSemaphorePermit>,
     _download: Option<OwnedSemaphorePermit>,
     shared: Option<OwnedRwLockReadGuard<()>>,
-    sole: Option<OwnedRwLockWriteGuard<()>>,
+    exclusive: Option<OwnedRwLockWriteGuard<()>>,
 }
 
 impl Default for Gate {
@@ -64,63 +64,63 @@ impl Default for Gate {
         Self {
             downloads: Semaphore::new(MAX_DOWNLOADS).into(),
             places: Semaphore::new(MAX_REQUESTS).into(),
-            floor: Arc::default(),
+            exclusive_lock: Arc::default(),
             state: Mutex::default(),
         }
     }
 }
 
 impl Gate {
-    pub async fn enter(self: &Arc<Self>, load: Load) -> Pass {
-        let mut pass = self.queue(load).await;
-        pass.shared = Some(self.floor.clone().read_owned().await);
-        self.admit(pass)
+    pub async fn enter(self: &Arc<Self>, load: Load) -> Permit {
+        let mut permit = self.queue(load).await;
+        permit.shared = Some(self.exclusive_lock.clone().read_owned().await);
+        self.admit(permit)
     }
 
-    /// Waits until nothing else is in flight, and keeps it so until [`Pass::share`].
-    pub async fn enter_alone(self: &Arc<Self>, load: Load) -> Pass {
-        let mut pass = self.queue(load).await;
-        pass.sole = Some(self.floor.clone().write_owned().await);
-        self.admit(pass)
+    /// Waits until nothing else is in flight, and keeps it so until [`Permit::share`].
+    pub async fn enter_alone(self: &Arc<Self>, load: Load) -> Permit {
+        let mut permit = self.queue(load).await;
+        permit.exclusive = Some(self.exclusive_lock.clone().write_owned().await);
+        self.admit(permit)
     }
 
-    async fn queue(self: &Arc<Self>, load: Load) -> Pass {
+    async fn queue(self: &Arc<Self>, load: Load) -> Permit {
         let download =
             if load.is_download { self.downloads.clone().acquire_owned().await.ok() } else { None };
-        Pass {
+        Permit {
             place: self.places.clone().acquire_owned().await.ok(),
             gate: self.clone(),
-            visit: Arc::new(Visit { load, crowd: AtomicUsize::new(0) }),
+            request: Arc::new(InFlight { load, most_in_flight: AtomicUsize::new(0) }),
             follows_another: false,
             _download: download,
             shared: None,
-            sole: None,
+            exclusive: None,
         }
     }
 
-    fn admit(&self, mut pass: Pass) -> Pass {
-        let (mut state, load) = (lock(&self.state), pass.visit.load);
-        pass.follows_another =
+    fn admit(&self, mut permit: Permit) -> Permit {
+        let (mut state, load) = (lock(&self.state), permit.request.load);
+        permit.follows_another =
             state.last.is_some_and(|(last, at)| !load.goes_with(last) && at.elapsed() < RECENT);
-        let is_crowded = state.present.iter().any(|other| !load.goes_with(other.load));
-        state.present.push(pass.visit.clone());
-        for visit in state.present.iter().filter(|_| is_crowded) {
-            visit.crowd.fetch_max(state.present.len(), Ordering::Relaxed);
+        let has_other_pulls = state.in_flight.iter().any(|other| !load.goes_with(other.load));
+        state.in_flight.push(permit.request.clone());
+        for request in state.in_flight.iter().filter(|_| has_other_pulls) {
+            request.most_in_flight.fetch_max(state.in_flight.len(), Ordering::Relaxed);
         }
-        pass
+        permit
     }
 
-    /// A place for work that can be left undone, while the host is neither busy nor wary.
+    /// A place for work that can be left undone, while the host is not busy, and its bound has not been lowered.
     pub fn spare_place(&self) -> Option<OwnedSemaphorePermit> {
         let is_idle = self.places.available_permits() > MAX_REQUESTS / 2;
         let is_free = is_idle && lock(&self.state).withdrawn == 0;
         is_free.then(|| self.places.clone().try_acquire_owned().ok())?
     }
 
-    /// Lowers the bound to half of a crowd that was too many.
-    pub fn narrow(&self, crowd: usize) {
+    /// Lowers the bound to half of a number of requests that was too many.
+    pub fn narrow(&self, most_in_flight: usize) {
         let mut state = lock(&self.state);
-        let more = (MAX_REQUESTS - (crowd / 2).max(1)).saturating_sub(state.withdrawn);
+        let more = (MAX_REQUESTS - (most_in_flight / 2).max(1)).saturating_sub(state.withdrawn);
         state.withdrawn += more;
         state.owed += more - self.places.forget_permits(more);
         state.answers = 0;
@@ -136,25 +136,26 @@ impl Gate {
     }
 }
 
-impl Pass {
+impl Permit {
     /// The most requests that were in flight at once, if more than one pull would have made.
-    pub fn crowd(&self) -> Option<usize> {
-        Some(self.visit.crowd.load(Ordering::Relaxed)).filter(|&crowd| crowd > 0)
+    pub fn most_in_flight(&self) -> Option<usize> {
+        Some(self.request.most_in_flight.load(Ordering::Relaxed))
+            .filter(|&most_in_flight| most_in_flight > 0)
     }
 
     /// Lets others in again.
     pub fn share(&mut self) {
-        if let Some(sole) = self.sole.take() {
-            self.shared = Some(sole.downgrade());
+        if let Some(exclusive) = self.exclusive.take() {
+            self.shared = Some(exclusive.downgrade());
         }
     }
 }
 
-impl Drop for Pass {
+impl Drop for Permit {
     fn drop(&mut self) {
         let mut state = lock(&self.gate.state);
-        state.present.retain(|visit| !Arc::ptr_eq(visit, &self.visit));
-        state.last = Some((self.visit.load, Instant::now()));
+        state.in_flight.retain(|request| !Arc::ptr_eq(request, &self.request));
+        state.last = Some((self.request.load, Instant::now()));
         if let Some(place) = self.place.take().filter(|_| state.owed > 0) {
             place.forget();
             state.owed -= 1;
@@ -169,7 +170,7 @@ mod tests {
 
     use super::*;
 
-    fn fill(gate: &Arc<Gate>, load: Load) -> Vec<Pass> {
+    fn fill(gate: &Arc<Gate>, load: Load) -> Vec<Permit> {
         std::iter::from_fn(|| unconstrained(gate.enter(load)).now_or_never()).collect()
     }
 
@@ -196,7 +197,7 @@ mod tests {
             let [one, other] = pulls.map(|pull| Load { pull, is_download: false });
             let first = gate.enter(one).await;
             drop(gate.enter(other).await);
-            assert_eq!(first.crowd(), expected);
+            assert_eq!(first.most_in_flight(), expected);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{sync::Mutex, time::Duration};
 
 use tokio::sync::watch;
 
-use super::{connector::Failed, follow_up::Pulse};
+use super::{connector::Failed, follow_up::HealthCheck};
 use crate::memo::lock;
 
 /// The seconds before each look at a host that has stopped answering.
@@ -53,26 +53,26 @@ impl Health {
 
     /// Waits out an outage, if there is one. A host that stays silent is dead from then on.
     /// `look` is told whether it is the last.
-    pub async fn recover<F: Future<Output = Pulse>>(
+    pub async fn recover<F: Future<Output = HealthCheck>>(
         &self,
         look: impl Fn(bool) -> F,
     ) -> Result<(), Failed> {
         let _watch = self.watch.lock().await;
-        let mut pulse = Pulse::Answers;
+        let mut health = HealthCheck::Answers;
         for pause in PAUSES {
             if lock(&self.state).outage.is_none() {
                 break;
             }
             tokio::time::sleep(Duration::from_secs(pause)).await;
-            pulse = look(Some(&pause) == PAUSES.last()).await;
-            if pulse == Pulse::Answers {
+            health = look(Some(&pause) == PAUSES.last()).await;
+            if health == HealthCheck::Answers {
                 self.note_answer();
             }
         }
         let mut state = lock(&self.state);
-        if let Some(failed) = state.outage.take().filter(|_| pulse != Pulse::Answers) {
+        if let Some(failed) = state.outage.take().filter(|_| health != HealthCheck::Answers) {
             state.has_answered = false;
-            if pulse == Pulse::Silent {
+            if health == HealthCheck::Silent {
                 self.dead.send_replace(Some(failed));
             }
         }

@@ -8,7 +8,7 @@ use super::{Response, connector::Failed};
 use crate::model::observation::NetError;
 
 /// Tries alone that fail in a row, after which load is ruled out for the host.
-const MAX_FUTILE: u32 = 3;
+const MAX_FAILED_RETRIES: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,41 +51,41 @@ pub fn is_the_hosts_own(status: StatusCode, was_alone: bool) -> bool {
 #[derive(Debug, Default)]
 pub struct Record {
     has_served: bool,
-    futile_tries: u32,
+    failed_retries: u32,
     /// These two cost time, so serving other requests does not clear them.
-    futile_waits: u32,
-    futile_pauses: u32,
+    failed_waits: u32,
+    failed_pauses: u32,
 }
 
 impl Record {
     pub fn note_success(&mut self) {
-        (self.has_served, self.futile_tries) = (true, 0);
+        (self.has_served, self.failed_retries) = (true, 0);
     }
 
     pub fn is_worth_a_try(&self, pushback: Pushback) -> bool {
-        MAX_FUTILE
-            > if pushback == Pushback::Silence { self.futile_waits } else { self.futile_tries }
+        MAX_FAILED_RETRIES
+            > if pushback == Pushback::Silence { self.failed_waits } else { self.failed_retries }
     }
 
     pub fn note_try(&mut self, pushback: Pushback, helped: bool) {
         let is_wait = pushback == Pushback::Silence;
-        let futile = if is_wait { &mut self.futile_waits } else { &mut self.futile_tries };
-        *futile = if helped { 0 } else { *futile + 1 };
+        let failed = if is_wait { &mut self.failed_waits } else { &mut self.failed_retries };
+        *failed = if helped { 0 } else { *failed + 1 };
     }
 
     /// How long to leave a host in peace that is busy even for one request, as it is under a limit
-    /// on the rate. It counts as futile until [`Self::note_pause_helped`].
+    /// on the rate. It counts as failed until [`Self::note_pause_helped`].
     pub fn take_pause(&mut self, pushback: Pushback) -> Option<Duration> {
         let Pushback::Busy(after) = pushback else { return None };
-        let pause = Duration::from_secs(after.unwrap_or(0).max(1 << self.futile_pauses));
+        let pause = Duration::from_secs(after.unwrap_or(0).max(1 << self.failed_pauses));
         let is_worth_it =
-            self.has_served && self.futile_pauses < MAX_FUTILE && pause <= LONGEST_PAUSE;
-        self.futile_pauses += u32::from(is_worth_it);
+            self.has_served && self.failed_pauses < MAX_FAILED_RETRIES && pause <= LONGEST_PAUSE;
+        self.failed_pauses += u32::from(is_worth_it);
         is_worth_it.then_some(pause)
     }
 
     pub fn note_pause_helped(&mut self) {
-        self.futile_pauses = 0;
+        self.failed_pauses = 0;
     }
 }
 
@@ -122,7 +122,7 @@ mod tests {
     fn a_success_renews_the_cheap_tries_only() {
         for (pushback, renewed) in [(Pushback::Busy(None), true), (Pushback::Silence, false)] {
             let mut record = Record::default();
-            (0..MAX_FUTILE).for_each(|_| record.note_try(pushback, false));
+            (0..MAX_FAILED_RETRIES).for_each(|_| record.note_try(pushback, false));
             assert!(!record.is_worth_a_try(pushback));
             record.note_success();
             assert_eq!(record.is_worth_a_try(pushback), renewed);

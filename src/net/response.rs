@@ -18,7 +18,7 @@ use super::{
     connection::{Connection, io_error},
     connector::Connector,
     follow_up::MTU_PROOF,
-    gate::Pass,
+    gate::Permit,
     pool::Pool,
 };
 use crate::model::observation::{NetError, NetFault, Phase, Silence, Timeout};
@@ -44,7 +44,7 @@ pub struct Response {
     request: Request,
     connection: Option<Connection>,
     /// Given up as soon as no more will be read, since the reader may go on to another request.
-    pass: Option<Pass>,
+    permit: Option<Permit>,
     began: Instant,
     received: u64,
     decoded: u64,
@@ -78,7 +78,7 @@ impl Response {
             pool,
             request: request.clone(),
             connection: Some(connection),
-            pass: None,
+            permit: None,
             began,
             received: 0,
             decoded: 0,
@@ -87,8 +87,8 @@ impl Response {
         }
     }
 
-    pub(super) fn hold(&mut self, pass: Pass) {
-        self.pass = Some(pass);
+    pub(super) fn hold(&mut self, permit: Permit) {
+        self.permit = Some(permit);
     }
 
     pub fn request(&self) -> &Request {
@@ -116,7 +116,7 @@ impl Response {
     pub async fn next(&mut self) -> Result<Option<Bytes>, NetFault> {
         let piece = self.next_decoded().await;
         if !matches!(piece, Ok(Some(_))) {
-            self.pass = None;
+            self.permit = None;
         }
         piece
     }
@@ -227,7 +227,7 @@ impl Response {
     /// The start of a body that is only evidence, so it is not waited for long.
     pub async fn skim(&mut self) -> Vec<u8> {
         let read = timeout(self.connector.limits.follow_up, self.read_up_to(DISCARD_LIMIT)).await;
-        self.pass = None;
+        self.permit = None;
         read.ok().and_then(Result::ok).unwrap_or_default()
     }
 
