@@ -218,12 +218,12 @@ fn a_pod_that_is_deleted_in_mid_probe_leaves_nothing_in_containerd() {
 #[ignore = "make test-kubernetes"]
 fn beside_a_scanner_it_names_the_scanner_and_leaks_no_mount() {
     without_agents(|node| {
-        node.registry("watched.test").push("app:1");
+        node.registry("on-access.test").push("app:1");
         node.while_scanning("on-access-scan", |node, _| {
             let user = as_user(&binary(), &admins_kubeconfig());
             let cluster = ["cluster", "-l=kubernetes.io/hostname=node1", "--start-pods", "--yes"];
             for depth in ["--depth=sample", "--depth=full"] {
-                run_as(node, &user, &[&cluster[..], &[depth, "watched.test/app:1"]].concat())
+                run_as(node, &user, &[&cluster[..], &[depth, "on-access.test/app:1"]].concat())
                     .assert(1, &["unmount.busy", "on-access-scan"]);
             }
         });
