@@ -59,7 +59,8 @@ lint-rust: build-deps
 
 lint-shell:
 	@scripts/install-packages shellcheck
-	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git . | xargs shellcheck
+	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git \
+		--exclude='*.snap' . | xargs shellcheck
 
 build-deps:
 	@command -v cargo >/dev/null || \
