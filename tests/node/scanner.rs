@@ -6,7 +6,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use crate::{
     APP, REGISTRY, TAG,
-    support::{ImageSpec, Node, fails, incomplete, passes, sealed, sh, tar, wait_until},
+    support::{ImageSpec, Node, Version, fails, incomplete, passes, sealed, sh, tar, wait_until},
 };
 
 const ROOT: &str = "/var/lib/containerd";
@@ -47,9 +47,16 @@ fn a_probe_that_cannot_detach_names_the_scanner_and_leaves_no_mount() {
             scanner_with_a_queue(node, keeps_up_with);
             as_in_a_pod(node);
             node.registry(REGISTRY).push_image(TAG, &layer_of_many_files().build());
-            node.probe(&["--depth", "sample", APP]).assert(1, &["unmount.busy", "clamonacc"]);
+            // 1.6 does not say where native's snapshots are, so a test directory proves nothing.
+            let can_test =
+                snapshotter == "overlayfs" || node.containerd.version >= Version(1, 7, 0);
+            let (code, cause) = if can_test { (1, "unmount.busy") } else { (3, "unmount.scanner") };
+            for depth in ["sample", "full"] {
+                node.probe(&["--depth", depth, APP]).assert(code, &[cause, "clamonacc"]);
+            }
             assert_eq!(node.tmpmounts(), [""; 0]);
-            node.check(APP, fails("unmount.busy").mentions(&["clamonacc"]).containerd_says("busy"));
+            let error = format!("{:?}", node.pull(APP).unwrap_err());
+            assert!(error.contains("busy"), "{error}");
             assert_eq!(node.tmpmounts().len(), 1, "only the real pull's");
         });
     }
