@@ -22,6 +22,7 @@ impl Finding {
             rehearsed: false,
             is_unrelated: false,
             push_to: None,
+            mistake: None,
         }
     }
 

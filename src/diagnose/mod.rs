@@ -12,6 +12,7 @@ mod context;
 pub mod event;
 mod file;
 pub mod forecast;
+pub mod mistake;
 mod net;
 pub mod pasted;
 pub mod pod;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Cause, Host, Stage};
+use super::{Cause, Host, Mistake, Stage};
 
 /// Only `diagnose` builds one, and keeps every string in it printable and bounded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,4 +34,7 @@ pub struct Finding {
     /// The name to push the image to, when a mirror lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push_to: Option<String>,
+    /// What someone got wrong, where that is known. The summary and the fix are then its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mistake: Option<Box<Mistake>>,
 }

@@ -16,6 +16,7 @@ mod job;
 mod keyring;
 mod kubelet_error;
 mod login;
+mod mistake;
 mod name_servers;
 pub mod observation;
 mod platform;
@@ -52,6 +53,7 @@ pub use job::{Audit, Awaited, Depth, Job, PullPolicy};
 pub use keyring::{InvalidKeyring, Keyring, KeyringEntry, KeyringFormat, PullSecrets, key_matches};
 pub use kubelet_error::{ErrorText, KubeletError};
 pub use login::{Identity, Login, LoginList, LoginName, LoginProblem, LoginSource, decode_auth};
+pub use mistake::{Mistake, ObjectName, SecretFlaw};
 pub use name_servers::NameServers;
 pub use platform::Platform;
 pub use pod::{

@@ -184,6 +184,7 @@ impl Wire<proto::Finding> for Finding {
             script: self.script,
             rehearsed: self.rehearsed,
             push_to: self.push_to,
+            mistake: self.mistake.and_then(|mistake| serde_json::to_string(&mistake).ok()),
         }
     }
 
@@ -202,6 +203,7 @@ impl Wire<proto::Finding> for Finding {
             rehearsed: message.rehearsed,
             is_unrelated: false,
             push_to: message.push_to,
+            mistake: message.mistake.and_then(|json| serde_json::from_str(&json).ok()),
         })
     }
 }
