@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use hickory_resolver::proto::op::ResponseCode;
+use hickory_proto::op::ResponseCode;
 
 use super::runtime::terms::terms;
 use crate::model::{

@@ -1,5 +1,4 @@
-//! Connecting to the API server. The client is put together here, and not by the library, so that
-//! it can use our resolver.
+//! Connecting to the API server.
 
 use std::{path::Path, time::Duration};
 
@@ -20,7 +19,6 @@ use tower::{BoxError, Service, ServiceBuilder};
 use super::{
     config,
     error::{ApiError, ConnectError},
-    resolver::resolve,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,7 +29,7 @@ pub async fn connect(
     context: Option<&str>,
 ) -> Result<Client, ConnectError> {
     let config = config::load(kubeconfig, context).await?;
-    let mut direct = HttpConnector::new_with_resolver(tower::service_fn(resolve));
+    let mut direct = HttpConnector::new();
     direct.enforce_http(false);
     direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
     // A watch would not otherwise notice an API server that vanished.

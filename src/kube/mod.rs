@@ -20,7 +20,6 @@ pub mod pod;
 pub mod probe_pod;
 mod pull_events;
 pub mod received;
-mod resolver;
 #[cfg(feature = "node")]
 pub mod running;
 pub mod scope;

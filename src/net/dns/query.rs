@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use hickory_resolver::proto::{
+use hickory_proto::{
     op::{Edns, Message, MessageType, Query, ResponseCode},
     rr::{Name, RecordType},
 };

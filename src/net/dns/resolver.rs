@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::{try_join, try_join_all};
-use hickory_resolver::proto::rr::RecordType;
+use hickory_proto::rr::RecordType;
 
 use super::query;
 use crate::{

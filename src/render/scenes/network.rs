@@ -21,7 +21,7 @@ fn lookup(answer: DnsAnswer, resolves: Option<&str>) -> RegistryFault {
 }
 
 pub fn dns() -> Vec<Scene> {
-    let servfail = DnsAnswer::Error(hickory_resolver::proto::op::ResponseCode::ServFail);
+    let servfail = DnsAnswer::Error(hickory_proto::op::ResponseCode::ServFail);
     let silent = DnsAnswer::Silent(Duration::from_secs(5));
     let mut blob_store = fixtures::dns("blobs.example.test", DnsAnswer::NoSuchName);
     blob_store.place = Place {
