@@ -216,6 +216,8 @@ pub enum OutputFormat {
     /// For people: the answer, the trail and the fix
     #[default]
     Text,
+    /// For a ticket or a CI job's summary: the text, with the nodes, the release and the time
+    Markdown,
     /// The whole report, for programs
     Json,
     /// One line an image, stage first
@@ -224,12 +226,16 @@ pub enum OutputFormat {
     Script,
 }
 
-/// The formats that every command has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CommonFormat {
-    Text,
-    Json,
-    Line,
+#[derive(Debug, Args)]
+pub struct ShowArgs {
+    /// An answer that any command saved with -o json; - is standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub file: PathBuf,
+    /// Draw where the time went, even if the pull was not slow
+    #[arg(long)]
+    pub timeline: bool,
+    #[command(flatten)]
+    pub output: OutputArgs,
 }
 
 #[derive(Debug, Args)]

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::{
-    args::CommonFormat,
     cluster_args::AuditArgs,
     error::{Outcome, UsageError},
     log,
@@ -14,14 +13,15 @@ use crate::{
     fleet::audit::{AuditReport, NotChecked, Plan, Pools, Surveyed},
     kube::{Client, agents, client, inventory::Lister, placement, secrets::SecretCache},
     model::{FetchedSecret, PodIdentity, Quoted, inventory::Workload, request::Request},
-    render,
+    render::Answer,
 };
 
 pub async fn run(args: AuditArgs) -> Outcome {
-    let format = output::common_format(args.output)?;
+    output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let (scope, reach, no_nodes) = (&args.scope, &args.reach, &BTreeSet::new());
-    let client = client::connect(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+    let (client, cluster) =
+        client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
     let namespace = scope.namespace.as_deref().unwrap_or(client.default_namespace());
     let lister = Lister {
         client: &client,
@@ -62,11 +62,8 @@ pub async fn run(args: AuditArgs) -> Outcome {
     let gaps = inventory.gaps.into_iter();
     let gaps = gaps.map(|gap| NotChecked { what: gap.what, reason: gap.why, is_a_gap: true });
     let report = AuditReport::new(&plan, &answers.collect(), gaps.collect());
-    output::print(report.verdict().exit_code(), |out| match format {
-        CommonFormat::Text => render::audit::render(&report, args.output.verbose > 0, out),
-        CommonFormat::Json => render::json::render(&report, out),
-        CommonFormat::Line => render::audit::render_lines(&report, out),
-    })
+    let code = report.verdict().exit_code();
+    output::print_from_cluster(code, &Answer::Audit(report), &client, cluster, args.output).await
 }
 
 async fn with_secrets(

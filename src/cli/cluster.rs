@@ -3,12 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    args::{CommonFormat, RequestArgs},
-    cluster_args::ClusterArgs,
-    error::Outcome,
-    log,
-    nodes::Nodes,
-    output,
+    args::RequestArgs, cluster_args::ClusterArgs, error::Outcome, log, nodes::Nodes, output,
 };
 use crate::{
     diagnose,
@@ -21,18 +16,19 @@ use crate::{
         Redactor,
         request::{Request, RequestedJob},
     },
-    render,
+    render::Answer,
 };
 
 pub async fn run(args: ClusterArgs) -> Outcome {
-    let format = output::common_format(args.output)?;
+    output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let RequestArgs { images, depth, pull_policy } = args.request;
     // A name that holds a login must not reach the API server's audit log.
     let shown = |image: &String| diagnose::reference::shown(image, &Redactor::default());
     let images: Vec<_> = images.iter().map(shown).collect();
     let reach = &args.reach;
-    let client = client::connect(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+    let (client, cluster) =
+        client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
     let nodes = Nodes::new(&client, reach, client.default_namespace())?;
     let query = ClusterQuery { namespace: args.namespace, selector: args.selector };
     let mut agents = BTreeMap::new();
@@ -68,9 +64,6 @@ pub async fn run(args: ClusterArgs) -> Outcome {
         answers.insert(node, answer.map(|answer| answer.report).map_err(NoAnswer::NoPod));
     }
     let report = ClusterReport::new(images, answers);
-    output::print(report.verdict().exit_code(), |out| match format {
-        CommonFormat::Text => render::cluster::render(&report, args.output.verbose > 0, out),
-        CommonFormat::Json => render::json::render(&report, out),
-        CommonFormat::Line => render::cluster::render_lines(&report, out),
-    })
+    let code = report.verdict().exit_code();
+    output::print_from_cluster(code, &Answer::Cluster(report), &client, cluster, args.output).await
 }

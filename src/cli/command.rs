@@ -9,8 +9,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 
 use super::{
     args::{
-        AgentArgs, AskArgs, CheckArgs, ExplainArgs, NodeArgs, OutputArgs, StatusArgs, UrlArgs,
-        WHAT_IF_HEADING,
+        AgentArgs, AskArgs, CheckArgs, ExplainArgs, NodeArgs, OutputArgs, ShowArgs, StatusArgs,
+        UrlArgs, WHAT_IF_HEADING,
     },
     cluster_args::{AuditArgs, ClusterArgs, CompareArgs, WhyArgs},
 };
@@ -65,6 +65,8 @@ pub enum Command {
     Url(UrlArgs),
     /// Classify the pull errors in pasted kubelet, containerd or Ansible output
     Explain(ExplainArgs),
+    /// Print a saved JSON answer of any command as text or Markdown
+    Show(ShowArgs),
     /// Show what was discovered on this node, and where each setting came from
     Settings {
         #[command(flatten)]

@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, fs::File, path::Path};
 
 use super::{
-    args::CommonFormat,
     cluster_args::CompareArgs,
     error::{Outcome, UsageError},
     log,
@@ -16,24 +15,26 @@ use crate::{
     input,
     kube::{agents, client, received, workload::is_name},
     model::{
-        Redactor, Report, Verdict,
+        Cluster, Redactor, Report, Verdict,
         request::{Request, RequestedJob},
         text,
     },
-    render,
+    render::Answer,
 };
 
 const MAX_BYTES: u64 = 64 << 20;
 
 pub async fn run(args: CompareArgs) -> Outcome {
-    let format = output::common_format(args.output)?;
+    output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let names = [&args.one, &args.other];
     let mut reports = [saved(&args.one)?, saved(&args.other)?];
     let labels = [0, 1].map(|at| text::printable(names[at], 253));
+    let mut asked = None;
     if reports.iter().any(Option::is_none) {
         let reach = &args.reach;
-        let client = client::connect(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+        let (client, cluster) =
+            client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
         let nodes = Nodes::new(&client, reach, client.default_namespace())?;
         let (agents, ()) =
             tokio::join!(agents::running_in(&client, &args.agent_namespace), nodes.sweep());
@@ -54,16 +55,21 @@ pub async fn run(args: CompareArgs) -> Outcome {
                 None => {}
             }
         }
+        asked = Some((client.clone(), cluster));
     }
     let [Some(one), Some(other)] = &reports else { return Ok(Verdict::Incomplete.exit_code()) };
     let shown = |image: &String| diagnose::reference::shown(image, &Redactor::default());
     let images: Vec<_> = args.images.iter().map(shown).collect();
     let compared = Comparison::new(labels, [one, other], &images);
-    output::print(compared.verdict().exit_code(), |out| match format {
-        CommonFormat::Text => render::compare::render(&compared, args.output.verbose > 0, out),
-        CommonFormat::Json => render::json::render(&compared, out),
-        CommonFormat::Line => render::compare::render_lines(&compared, out),
-    })
+    let code = compared.verdict().exit_code();
+    let answer = Answer::Compare(compared);
+    let nodes = vec![(&one.node).into(), (&other.node).into()];
+    if let Some((client, cluster)) = asked {
+        let cluster = Cluster { nodes, ..cluster };
+        return output::print_from_cluster(code, &answer, &client, cluster, args.output).await;
+    }
+    let saved_nodes = Cluster { nodes, ..Cluster::default() };
+    output::print_with(code, &answer, Some(saved_nodes), args.output, false)
 }
 
 /// None if the word is a node's name.

@@ -37,6 +37,8 @@ pub enum UsageError {
     #[error("{0}: {1}")]
     Saved(String, crate::kube::received::BadReport),
     #[error("{0}: {1}")]
+    Show(String, ShowError),
+    #[error("{0}: {1}")]
     Workload(String, InvalidWorkload),
     #[error("a workload is named within one namespace, so -A cannot go with it")]
     WorkloadInAllNamespaces,
@@ -47,10 +49,28 @@ pub enum UsageError {
     Node(#[from] NodeError),
     #[cfg(not(feature = "node"))]
     #[error(
-        "this is a client build, which has why, audit, compare, cluster and explain (without \
-         --probe). To probe a node or to run or ask its agent, use the Linux build on that node"
+        "this is a client build, which has why, audit, compare, cluster, show and explain \
+         (without --probe). To probe a node or to run or ask its agent, use the Linux build on \
+         that node"
     )]
     ClientBuild,
+}
+
+/// Why a file cannot be shown.
+#[derive(Debug, thiserror::Error)]
+pub enum ShowError {
+    #[error(transparent)]
+    Unreadable(#[from] InputError),
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not JSON; save the answer with -o json, and without standard error")]
+    NotJson,
+    #[error("its JSON is malformed or cut short: {0}")]
+    Malformed(serde_json::Error),
+    #[error(transparent)]
+    Refused(crate::kube::received::BadReport),
+    #[error(transparent)]
+    NotAnAnswer(#[from] crate::render::NotAnAnswer),
 }
 
 /// The errors that only the node's commands have.

@@ -2,26 +2,16 @@
 
 use std::io::{self, IsTerminal};
 
-use serde::Serialize;
-
 use super::{
-    args::{CommonFormat, ExplainArgs},
+    args::ExplainArgs,
     error::{Outcome, UsageError},
     log, output,
 };
 use crate::{
-    explain::{self, Explanation},
+    explain,
     model::{Report, Verdict},
-    render,
+    render::{Answer, ExplainReport},
 };
-
-#[derive(Serialize)]
-struct Answer<'a> {
-    #[serde(flatten)]
-    explanation: &'a Explanation,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    probe: Option<&'a Report>,
-}
 
 #[cfg_attr(not(feature = "node"), expect(clippy::unused_async, reason = "only --probe waits"))]
 pub async fn run(args: ExplainArgs) -> Outcome {
@@ -29,7 +19,7 @@ pub async fn run(args: ExplainArgs) -> Outcome {
     if args.run_probe {
         return Err(UsageError::ClientBuild);
     }
-    let format = output::common_format(args.output)?;
+    output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let explanation = if args.text.is_empty() || args.text == ["-"] {
         if io::stdin().is_terminal() {
@@ -50,19 +40,7 @@ pub async fn run(args: ExplainArgs) -> Outcome {
     let probed = None;
     let unprobed =
         if explanation.is_empty() || args.run_probe { Verdict::Incomplete } else { Verdict::Pass };
-    output::print(probed.as_ref().map_or(unprobed, Report::verdict).exit_code(), |out| {
-        match format {
-            CommonFormat::Json => {
-                return render::json::render(
-                    &Answer { explanation: &explanation, probe: probed.as_ref() },
-                    out,
-                );
-            }
-            CommonFormat::Text => render::explanation::render(&explanation, out)?,
-            CommonFormat::Line => render::explanation::render_lines(&explanation, out)?,
-        }
-        let Some(report) = &probed else { return Ok(()) };
-        writeln!(out)?;
-        output::write_report(report, args.output, args.probe.timeline, out)
-    })
+    let code = probed.as_ref().map_or(unprobed, Report::verdict).exit_code();
+    let answer = Answer::Explain(ExplainReport { explanation, probe: probed });
+    output::print_with(code, &answer, None, args.output, args.probe.timeline)
 }

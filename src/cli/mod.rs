@@ -11,12 +11,14 @@ mod consent;
 mod documents;
 mod error;
 mod explain;
+mod files;
 mod log;
 #[cfg(feature = "node")]
 mod node;
 mod nodes;
 mod output;
 mod run;
+pub mod show;
 mod signals;
 pub mod values;
 mod why;

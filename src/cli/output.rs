@@ -2,23 +2,21 @@
 
 use std::io::{self, Write};
 
+use jiff::Timestamp;
+
 use super::{
-    args::{CommonFormat, OutputArgs, OutputFormat},
+    args::{OutputArgs, OutputFormat},
     error::{Outcome, UsageError},
 };
 use crate::{
-    model::{Report, Verdict},
-    render,
+    kube::{self, Client},
+    model::{About, Cluster, Verdict},
+    render::{self, Answer, Detail},
 };
 
-/// For a command whose answer is not one node's report of now, and so has no script.
-pub fn common_format(output: OutputArgs) -> Result<CommonFormat, UsageError> {
-    match output.format {
-        OutputFormat::Text => Ok(CommonFormat::Text),
-        OutputFormat::Json => Ok(CommonFormat::Json),
-        OutputFormat::Line => Ok(CommonFormat::Line),
-        OutputFormat::Script => Err(UsageError::NoScript),
-    }
+/// For a command that has no script. It is called before the work, which may take minutes.
+pub fn refuse_script(output: OutputArgs) -> Result<(), UsageError> {
+    if output.format == OutputFormat::Script { Err(UsageError::NoScript) } else { Ok(()) }
 }
 
 pub fn to_stderr(line: &str) {
@@ -42,30 +40,63 @@ pub fn print(code: u8, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
 }
 
 #[cfg(feature = "node")]
-pub fn print_report(report: &Report, output: OutputArgs) -> Outcome {
+pub fn print_report(report: &crate::model::Report, output: OutputArgs) -> Outcome {
     print_probed(report, output, false)
 }
 
 /// With `timeline`, the text has a waterfall for every image.
 #[cfg(feature = "node")]
-pub fn print_probed(report: &Report, output: OutputArgs, timeline: bool) -> Outcome {
-    print(report.verdict().exit_code(), |out| write_report(report, output, timeline, out))
+pub fn print_probed(report: &crate::model::Report, output: OutputArgs, timeline: bool) -> Outcome {
+    let answer = Answer::Check(report.clone());
+    print_with(report.verdict().exit_code(), &answer, None, output, timeline)
 }
 
-pub fn write_report(
-    report: &Report,
+/// For a command that asks no cluster.
+pub fn print_answer(code: u8, answer: &Answer, output: OutputArgs) -> Outcome {
+    print_with(code, answer, None, output, false)
+}
+
+/// The API server is asked about itself and the nodes only for the formats that show them.
+pub async fn print_from_cluster(
+    code: u8,
+    answer: &Answer,
+    client: &Client,
+    mut cluster: Cluster,
+    output: OutputArgs,
+) -> Outcome {
+    if matches!(output.format, OutputFormat::Json | OutputFormat::Markdown) {
+        cluster.nodes.extend(answer.nodes());
+        kube::about::complete(client, &mut cluster).await;
+    }
+    print_with(code, answer, Some(cluster), output, false)
+}
+
+pub fn print_with(
+    code: u8,
+    answer: &Answer,
+    cluster: Option<Cluster>,
     output: OutputArgs,
     timeline: bool,
+) -> Outcome {
+    let version = Some(env!("CARGO_PKG_VERSION").into());
+    let about = About { version, time: Some(Timestamp::now()), cluster };
+    let detail = Detail { verbose: output.verbose > 0, timeline };
+    print(code, |out| write_answer(answer, &about, output.format, detail, out))
+}
+
+pub fn write_answer(
+    answer: &Answer,
+    about: &About,
+    format: OutputFormat,
+    detail: Detail,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    match output.format {
-        OutputFormat::Text => {
-            render::text::render(report, output.verbose > 0, out)?;
-            render::waterfall::render(report, timeline, out)?;
-            render::repeats::render(report, out)
-        }
-        OutputFormat::Json => render::json::render(report, out),
-        OutputFormat::Line => render::line::render(report, out),
-        OutputFormat::Script => render::script::render(report, out),
+    match (format, answer) {
+        (OutputFormat::Text, _) => answer.write_text(about, detail, out),
+        (OutputFormat::Markdown, _) => render::markdown::render(answer, about, detail, out),
+        (OutputFormat::Json, _) => answer.write_json(about, out),
+        (OutputFormat::Line, _) => answer.write_lines(out),
+        (OutputFormat::Script, Answer::Check(report)) => render::script::render(report, out),
+        (OutputFormat::Script, _) => Err(io::Error::other(UsageError::NoScript)),
     }
 }

@@ -9,7 +9,7 @@ use super::{
     command::{self, Command},
     compare, complete, documents,
     error::{Outcome, UsageError},
-    explain, output, why,
+    explain, output, show, why,
 };
 use crate::model::text;
 
@@ -34,6 +34,7 @@ async fn run(command: Command) -> Outcome {
         Command::Audit(args) => Box::pin(audit::run(args)).await,
         Command::Compare(args) => compare::run(args).await,
         Command::Why(args) => why::run(args).await,
+        Command::Show(args) => show::run(&args),
         Command::Complete { words } => output::print(0, |out| complete::for_kubectl(&words, out)),
         Command::Completions { shell } => {
             output::print(0, |out| documents::completions(shell, out))

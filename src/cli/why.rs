@@ -1,7 +1,6 @@
 //! `pullprobe why`.
 
 use super::{
-    args::CommonFormat,
     cluster_args::WhyArgs,
     error::{Outcome, UsageError},
     log,
@@ -13,14 +12,15 @@ use crate::{
     fleet::why::{Plan, Sampling, WhyReport},
     kube::{Client, agents, client, secrets::SecretCache, troubled::Query, workload::Workload},
     model::{FetchedSecret, PodImage, Quoted, TroubledPod, Wait, WaitingImage},
-    render,
+    render::Answer,
 };
 
 pub async fn run(args: WhyArgs) -> Outcome {
-    let format = output::common_format(args.output)?;
+    output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let (scope, reach, workload) = (&args.scope, &args.reach, workload(&args)?);
-    let client = client::connect(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+    let (client, cluster) =
+        client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
     let namespace = scope.namespace.as_deref().unwrap_or(client.default_namespace());
     let subject = match (&workload, scope.all_namespaces) {
         (Some(workload), _) => workload.to_string(),
@@ -54,11 +54,9 @@ pub async fn run(args: WhyArgs) -> Outcome {
     let answers = answers.map(|(node, it)| (node, it.map(|it| it.report).map_err(Quoted::of)));
     let mut report = WhyReport::new(&plan, &answers.collect(), found.pod_count);
     report.namespace_unseen = found.namespace_unseen.map(|error| error.to_string());
-    output::print(report.verdict().exit_code(), |out| match format {
-        CommonFormat::Text => render::why::render(&report, &subject, args.output.verbose > 0, out),
-        CommonFormat::Json => render::json::render(&report, out),
-        CommonFormat::Line => render::why::render_lines(&report, out),
-    })
+    report.subject = subject;
+    let code = report.verdict().exit_code();
+    output::print_from_cluster(code, &Answer::Why(report), &client, cluster, args.output).await
 }
 
 /// As for kubectl, the type and the name may be two words.

@@ -18,13 +18,6 @@ pub enum Detail {
     MountDirectory(Quoted),
 }
 
-impl Detail {
-    pub fn subject(&self) -> &Quoted {
-        let (Self::BrokenRule(subject) | Self::MountDirectory(subject)) = self;
-        subject
-    }
-}
-
 /// Reasons to doubt that an error made a pull fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Doubts {

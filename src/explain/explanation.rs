@@ -1,8 +1,8 @@
 //! The answer of `explain`, field for field as `--output json` prints it.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::distinct::{self, PastedError};
 use crate::{
@@ -11,33 +11,29 @@ use crate::{
     model::{Cause, Host, Redactor, Reference, Stage},
 };
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Explanation {
     pub schema_version: u32,
     pub errors: Vec<Explained>,
     /// What the lines that are not errors add.
-    pub notes: Vec<&'static str>,
+    pub notes: Vec<Cow<'static, str>>,
 }
 
 /// One distinct pull error. `None` is what the text does not give.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Explained {
     pub image: Option<String>,
     pub stage: Option<Stage>,
     pub cause: Option<Cause>,
     pub host: Option<Host>,
     pub summary: String,
-    pub fix: &'static str,
+    pub fix: Cow<'static, str>,
     /// What the text alone cannot tell.
     pub unknown: String,
     /// The command that would confirm it on the node.
     pub confirm: Option<String>,
     /// The line on which it first appears.
     pub line: usize,
-    #[serde(skip)]
-    pub detail: Option<Detail>,
-    #[serde(skip)]
-    pub doubts: Doubts,
 }
 
 impl Explanation {
@@ -62,7 +58,7 @@ impl From<PastedError> for Explained {
         let Advice { summary, fix, unknown } =
             pasted::advice(stage, cause, detail.as_ref(), doubts);
         let confirm = pasted::confirm_command(stage, image.as_deref());
-        Self { image, stage, cause, host, summary, fix, unknown, confirm, line, detail, doubts }
+        Self { image, stage, cause, host, summary, fix: fix.into(), unknown, confirm, line }
     }
 }
 

@@ -54,5 +54,9 @@ pub fn explain(text: &str) -> Explanation {
     let errors: Vec<_> = distinct.finish().into_iter().map(Explained::from).collect();
     let causes: Vec<_> = errors.iter().map(|error| (error.stage, error.cause)).collect();
     let notes = context.into_iter().filter_map(|context| pasted::note(context, &causes));
-    Explanation { schema_version: SCHEMA_VERSION, errors, notes: notes.chain(overflow).collect() }
+    Explanation {
+        schema_version: SCHEMA_VERSION,
+        errors,
+        notes: notes.chain(overflow).map(Into::into).collect(),
+    }
 }

@@ -2,22 +2,22 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, fmt::Display};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, group_by};
 use crate::model::{Finding, ImageResult, Report, SCHEMA_VERSION, Verdict, text};
 
 /// Field for field as `cluster --output json` prints it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ClusterReport {
     schema_version: u32,
     pub images: Vec<ImageGroups>,
     pub unanswered: Vec<Unanswered>,
     /// Each node's own report.
-    nodes: BTreeMap<String, Report>,
+    pub nodes: BTreeMap<String, Report>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ImageGroups {
     pub image: String,
     /// The worst first.
@@ -26,7 +26,7 @@ pub struct ImageGroups {
 }
 
 /// Nodes with the same verdict and problem.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct NodeGroup {
     pub verdict: Verdict,
     pub nodes: Vec<String>,
@@ -35,14 +35,14 @@ pub struct NodeGroup {
 }
 
 /// Nodes with the same warning.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct WarningGroup {
     pub nodes: Vec<String>,
     /// The first node's.
     pub finding: Finding,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Unanswered {
     pub node: String,
     pub reason: String,

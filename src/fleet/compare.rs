@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Cause, Finding, ImageResult, NodeFacts, Reference, Report, SCHEMA_VERSION, Stage, Verdict, text,
@@ -18,20 +18,21 @@ use crate::model::{
 const CLOCK_SECONDS: u64 = 5;
 
 /// Field for field as `compare --output json` prints it. Each pair is in the order of `nodes`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Comparison {
     schema_version: u32,
     pub nodes: [String; 2],
     /// The images that both were asked about.
     pub images: Vec<ComparedImage>,
     /// The images that one report lacks, or both.
+    #[serde(default)]
     pub unmatched: Vec<UnmatchedImage>,
     pub differences: Vec<Difference>,
     /// False if a report is too old to hold its node's settings.
     pub has_settings: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ComparedImage {
     pub image: String,
     pub verdicts: [Verdict; 2],
@@ -39,14 +40,14 @@ pub struct ComparedImage {
 }
 
 /// An image that could not be compared. A report that lacks it has no verdict.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct UnmatchedImage {
     pub image: String,
     pub verdicts: [Option<Verdict>; 2],
     pub findings: [Option<Finding>; 2],
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Difference {
     pub topic: Topic,
     /// The registry or host, where it is about one.
@@ -57,7 +58,7 @@ pub struct Difference {
     pub explains: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Topic {

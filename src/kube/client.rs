@@ -20,6 +20,7 @@ use super::{
     config,
     error::{ApiError, ConnectError},
 };
+use crate::model::{Cluster, text};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -28,7 +29,22 @@ pub async fn connect(
     kubeconfig: Option<&Path>,
     context: Option<&str>,
 ) -> Result<Client, ConnectError> {
-    let config = config::load(kubeconfig, context).await?;
+    Ok(connect_to(kubeconfig, context).await?.0)
+}
+
+/// Also says which cluster that is.
+pub async fn connect_to(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> Result<(Client, Cluster), ConnectError> {
+    let (config, context) = config::load(kubeconfig, context).await?;
+    // A login may stand before the host.
+    let server = config.cluster_url.authority().and_then(|all| all.as_str().rsplit('@').next());
+    let cluster = Cluster {
+        context: context.map(|name| text::printable(&name, 600)),
+        server: server.map(Into::into),
+        ..Cluster::default()
+    };
     let mut direct = HttpConnector::new();
     direct.enforce_http(false);
     direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
@@ -52,7 +68,7 @@ pub async fn connect(
         }
         None => client(&config, direct),
     };
-    client.map_err(|error| ConnectError::Credentials(error.into()))
+    Ok((client.map_err(|error| ConnectError::Credentials(error.into()))?, cluster))
 }
 
 fn variable(names: [&str; 2]) -> String {

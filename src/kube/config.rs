@@ -24,21 +24,26 @@ const NODE_KUBECONFIGS: [&str; 3] =
     ["/etc/kubernetes/admin.conf", "/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml"];
 
 /// Uses `given`, or else the user's kubeconfig, the in-cluster account, or the node's own.
-pub async fn load(given: Option<&Path>, context: Option<&str>) -> Result<Config, ConnectError> {
+/// It also gives the name of the context, if there is one.
+pub async fn load(
+    given: Option<&Path>,
+    context: Option<&str>,
+) -> Result<(Config, Option<String>), ConnectError> {
     let kubeconfig = if let Some(path) = given {
         read(path)?
     } else if let Some(kubeconfig) = search()? {
         kubeconfig
     } else if env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty()) {
-        return Config::incluster_env().map_err(ConnectError::InCluster);
+        return Ok((Config::incluster_env().map_err(ConnectError::InCluster)?, None));
     } else {
         let on_node = NODE_KUBECONFIGS.iter().map(Path::new).find(|path| path.exists());
         read(on_node.ok_or(ConnectError::NoKubeconfig)?)?
     };
     check_named_files(&kubeconfig, context)?;
     let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+    let name = options.context.clone().or_else(|| kubeconfig.current_context.clone());
     let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
-    config.map_err(|error| ConnectError::Kubeconfig(quote(&error.to_string())))
+    Ok((config.map_err(|error| ConnectError::Kubeconfig(quote(&error.to_string())))?, name))
 }
 
 /// Through `$KUBECONFIG` and then `~/.kube/config`. The library's own search reads without a limit,

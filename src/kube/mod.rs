@@ -2,6 +2,7 @@
 //!
 //! It returns the plain types of `model`, and words no cause.
 
+pub mod about;
 mod admission;
 pub mod agents;
 pub mod client;

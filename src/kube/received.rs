@@ -34,14 +34,18 @@ pub fn parse(bytes: &[u8], images: usize) -> Result<ReceivedReport, BadReport> {
 }
 
 pub fn read(bytes: &[u8]) -> Result<ReceivedReport, BadReport> {
-    input::check_json_size(bytes)?;
-    let json = printable(serde_json::from_slice(bytes)?, false);
-    let received = ReceivedReport::deserialize(json)?;
+    let received = ReceivedReport::deserialize(clean(bytes)?)?;
     let report = &received.report;
     if report.schema_version != SCHEMA_VERSION {
         return Err(BadReport::SchemaVersion(report.schema_version));
     }
     Ok(received)
+}
+
+/// Any JSON, within the limits on its size, and with every string made printable.
+pub fn clean(bytes: &[u8]) -> Result<Value, BadReport> {
+    input::check_json_size(bytes)?;
+    Ok(printable(serde_json::from_slice(bytes)?, false))
 }
 
 /// A script that had to be cut or escaped might do something else, so it is dropped instead.

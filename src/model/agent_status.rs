@@ -1,19 +1,19 @@
 //! The answer of `pullprobe status`, field for field as `--output json` prints it.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Host, Report, Verdict};
 
 /// The usual report, with one more field.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct AgentStatus {
     #[serde(flatten)]
     pub report: Report,
     pub agent: AgentActivity,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct AgentActivity {
     pub version: String,
     pub rounds: u64,
@@ -25,7 +25,7 @@ pub struct AgentActivity {
 }
 
 /// A registry that the agent does not probe for now, because it answered 429.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Backoff {
     pub registry: Host,
     pub until: Timestamp,

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. It depends on none of them, and does no I/O.
 
+mod about;
 mod agent_status;
 mod cause;
 mod classified;
@@ -39,6 +40,7 @@ mod timing;
 mod unknown;
 
 use self::serialise::serde_as_text;
+pub use about::{About, Cluster, NodeSummary};
 pub use agent_status::{AgentActivity, AgentStatus, Backoff};
 pub use cause::Cause;
 pub use classified::Classified;

@@ -1,10 +1,10 @@
 //! The answer of `pulls`, field for field as `--output json` prints it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Digest, Finding, Node, Verdict};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PullsReport {
     pub schema_version: u32,
     pub node: Node,
@@ -14,7 +14,7 @@ pub struct PullsReport {
     pub finding: Option<Finding>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Download {
     pub layer: Option<Digest>,
     /// The repositories that are being pulled with it. containerd keeps no tag or port meanwhile.
@@ -29,7 +29,7 @@ pub struct Download {
     pub age_ms: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum DownloadState {

@@ -2,22 +2,27 @@
 
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Finding, Node, Verdict, text};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct SettingsReport {
     pub schema_version: u32,
     pub node: Node,
     pub settings: Vec<Setting>,
     pub warnings: Vec<Finding>,
     /// Whether the daemon could be read.
-    #[serde(skip)]
+    #[serde(default = "not_saved")]
     pub verdict: Verdict,
 }
 
-#[derive(Debug, Serialize)]
+/// Earlier releases did not save the verdict.
+fn not_saved() -> Verdict {
+    Verdict::Incomplete
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Setting {
     pub name: String,
     pub values: Vec<String>,

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     diagnose::pasted,
     explain::{Explained, Explanation},
-    fleet::{Problem, group_by},
+    fleet::group_by,
     model::text,
 };
 
@@ -55,9 +55,8 @@ pub fn render_lines(explanation: &Explanation, out: &mut dyn Write) -> io::Resul
 }
 
 fn groups(errors: &[Explained]) -> Vec<Vec<&Explained>> {
-    group_by(errors, |&Explained { stage, cause, host, detail, doubts, .. }| {
-        let subject = detail.as_ref().map(|detail| detail.subject().as_str());
-        (Problem { stage: *stage, cause: *cause, host: host.as_ref(), subject }, *doubts)
+    group_by(errors, |&error| {
+        (error.stage, error.cause, &error.host, &error.summary, &error.unknown)
     })
 }
 
@@ -81,7 +80,7 @@ fn problem(group: &[&Explained], out: &mut dyn Write) -> io::Result<()> {
         None => format!("{}{host}\n", first.stage.map(|s| s.to_string()).unwrap_or_default()),
     };
     field("cause", &(cause + &first.summary), out)?;
-    field("fix", first.fix, out)?;
+    field("fix", &first.fix, out)?;
     field("unknown", &first.unknown, out)?;
     // One image stands for its group. The command is never wrapped, so that it can be copied.
     let command = pasted::confirm_command(first.stage, images.first().copied());

@@ -2,6 +2,7 @@
 //!
 //! They always write styles, and the output stream strips those where they are unwanted.
 
+mod answer;
 pub mod audit;
 pub mod cluster;
 pub mod compare;
@@ -9,6 +10,7 @@ pub mod explanation;
 pub mod json;
 mod layout;
 pub mod line;
+pub mod markdown;
 pub mod pulls;
 pub mod repeats;
 #[cfg(test)]
@@ -22,3 +24,5 @@ pub mod text;
 mod trail;
 pub mod waterfall;
 pub mod why;
+
+pub use answer::{Answer, Detail, ExplainReport, NotAnAnswer};

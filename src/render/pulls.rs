@@ -66,7 +66,7 @@ fn cells(download: &Download) -> [String; 6] {
         text::bytes(download.bytes) + &total.unwrap_or_default(),
         or_dash(download.bytes_per_second.map(|rate| text::bytes(rate) + "/s")),
         text::duration(Duration::from_millis(download.idle_ms)) + " ago",
-        or_dash(Some(text::list(&download.images))),
+        or_dash(Some(text::printable(&text::list(&download.images), 2000))),
     ]
 }
 

@@ -16,13 +16,8 @@ use crate::{
 
 const SHOWN: usize = 6;
 
-/// `subject` is what was asked about, such as `deployment/web`.
-pub fn render(
-    report: &WhyReport,
-    subject: &str,
-    verbose: bool,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+pub fn render(report: &WhyReport, verbose: bool, out: &mut dyn Write) -> io::Result<()> {
+    let subject = &report.subject;
     if let Some(why) = &report.namespace_unseen {
         let (mark, style) = layout::mark(report.verdict());
         writeln!(

@@ -1,18 +1,14 @@
 //! `pullprobe status` and `pullprobe ask`: the local agent's answers.
 
-use jiff::Timestamp;
-
 use crate::{
     agent::{ProbeRequest, api::client},
     cli::{
-        args::{
-            AskArgs, CommonFormat, OutputArgs, OutputFormat, RequestArgs, SocketArgs, StatusArgs,
-        },
+        args::{AskArgs, OutputArgs, OutputFormat, RequestArgs, SocketArgs, StatusArgs},
         error::{NodeError, Outcome},
         output,
     },
     model::{Verdict, text},
-    render,
+    render::Answer,
 };
 
 pub async fn ask(args: AskArgs) -> Outcome {
@@ -26,18 +22,12 @@ pub async fn ask(args: AskArgs) -> Outcome {
 }
 
 pub async fn status(args: StatusArgs) -> Outcome {
-    let format = output::common_format(args.output)?;
+    output::refuse_script(args.output)?;
     let status = match client::status(&args.api.api_socket).await {
         Ok(status) => status,
         Err(error) => return unanswered(error, &args.api, args.output),
     };
-    output::print(status.verdict().exit_code(), |out| match format {
-        CommonFormat::Json => render::json::render(&status, out),
-        CommonFormat::Line => render::status::render_lines(&status, out),
-        CommonFormat::Text => {
-            render::status::render(&status, args.output.verbose > 0, Timestamp::now(), out)
-        }
-    })
+    output::print_answer(status.verdict().exit_code(), &Answer::Status(status), args.output)
 }
 
 /// Without an answer the verdict is `incomplete`. With `-o line` the reason goes to standard

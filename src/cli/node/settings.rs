@@ -3,20 +3,17 @@
 use super::options;
 use crate::{
     cli::{
-        args::{CommonFormat, NodeArgs, OutputArgs},
+        args::{NodeArgs, OutputArgs},
         error::Outcome,
         log, output,
     },
-    probe, render,
+    probe,
+    render::Answer,
 };
 
 pub async fn run(output: OutputArgs, node: &NodeArgs) -> Outcome {
-    let format = output::common_format(output)?;
+    output::refuse_script(output)?;
     log::for_command(output.verbose);
     let settings = probe::settings(&options::read(node)?).await;
-    output::print(settings.verdict.exit_code(), |out| match format {
-        CommonFormat::Text => render::settings::render(&settings, out),
-        CommonFormat::Json => render::json::render(&settings, out),
-        CommonFormat::Line => render::settings::render_lines(&settings, out),
-    })
+    output::print_answer(settings.verdict.exit_code(), &Answer::Settings(settings), output)
 }

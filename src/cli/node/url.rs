@@ -18,7 +18,7 @@ use crate::{
 
 pub async fn run(args: UrlArgs) -> Outcome {
     log::for_command(args.output.verbose);
-    output::common_format(args.output)?;
+    output::refuse_script(args.output)?;
     let mut urls: Vec<_> = args.urls.into_iter().map(Secret::from).collect();
     for path in &args.files {
         urls.extend(read_file(path, |source| input::read_urls(source))?);

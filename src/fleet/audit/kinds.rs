@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::placement::fits;
 use crate::{
@@ -38,7 +38,7 @@ pub type Surveyed = BTreeMap<String, Option<NodeFacts>>;
 /// Each has its best node to probe from first.
 pub struct Pools(Vec<Vec<ClusterNode>>);
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeKind {
     /// The one that is probed.
     pub node: String,

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     kinds::NodeKind,
@@ -26,7 +26,7 @@ use crate::{
 /// They are about the node that stood in, and not about a fresh one.
 const OF_THIS_NODE: [Cause; 3] = [Cause::Leaked, Cause::Scanner, Cause::ConfigStale];
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct AuditReport {
     schema_version: u32,
     /// An image is here once for each way in which its workloads fare, the worst first.
@@ -36,7 +36,7 @@ pub struct AuditReport {
     pub not_checked: Vec<NotChecked>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditedImage {
     pub image: String,
     /// Each is `NAMESPACE/KIND/NAME`.
@@ -49,10 +49,11 @@ pub struct AuditedImage {
     /// The probed nodes that gave this verdict.
     pub nodes: BTreeSet<String>,
     /// The workloads' secrets whose logins were refused, each as `NAMESPACE/NAME`.
+    #[serde(default)]
     pub refused_secrets: BTreeSet<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct NotChecked {
     /// A workload, or a kind of object.
     pub what: String,

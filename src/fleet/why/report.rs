@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::plan::{Case, Plan, StuckPull};
 use crate::{
@@ -17,9 +17,12 @@ use crate::{
     },
 };
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct WhyReport {
     schema_version: u32,
+    /// What was asked about, such as `deployment/web`.
+    #[serde(default = "unknown_subject")]
+    pub subject: String,
     /// With those that run well, which are not listed.
     pub pods_checked: usize,
     /// Those that have a pull problem.
@@ -31,7 +34,7 @@ pub struct WhyReport {
     pub namespace_unseen: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct PodAnswer {
     /// `NAMESPACE/NAME`.
     pub name: String,
@@ -43,13 +46,18 @@ pub struct PodAnswer {
     pub results: Vec<ImageResult>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct OtherPod {
     pub name: String,
     pub node: Option<String>,
     pub workload: String,
     /// What it is waiting for, by its own status.
     pub waiting: Vec<String>,
+}
+
+/// Earlier releases did not save the subject.
+fn unknown_subject() -> String {
+    "What was checked".into()
 }
 
 /// The results that have one problem. There is at least one, and the first is the best seen.
@@ -85,6 +93,7 @@ impl WhyReport {
         }
         Self {
             schema_version: SCHEMA_VERSION,
+            subject: unknown_subject(),
             pods_checked,
             pods,
             other_pods,
