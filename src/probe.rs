@@ -1,5 +1,7 @@
 //! The three steps in a row, for the command line and the agent: observe, judge, word.
 
+mod pods;
+
 use std::time::SystemTime;
 
 use futures_util::StreamExt;
@@ -17,7 +19,7 @@ use crate::{
         puller::NodeOptions,
         walk::{FileWalker, Lookout, Progress, WalkOptions, Walker, survey_settings},
     },
-    verdict::{self, Judgement, pod::PodVerdict, repeats::Visits},
+    verdict::{self, Judgement, repeats::Visits},
 };
 
 /// Probes images against one look at the node. A later look needs a new one.
@@ -54,11 +56,6 @@ impl Prober {
     /// Without the timeline, for a caller that keeps many results.
     pub async fn probe(&self, job: &Job) -> ImageResult {
         ImageResult { timeline: Vec::new(), ..self.examine(job, false).await.0 }
-    }
-
-    pub async fn probe_for_pod(&self, job: &Job) -> (ImageResult, PodVerdict) {
-        let (result, pull, judgement) = self.examine(job, false).await;
-        (result, verdict::pod::judge(&pull, &judgement))
     }
 
     /// One of several runs.

@@ -14,15 +14,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{config::Config, heartbeat::Heartbeat, state::State};
 use crate::{
+    diagnose::event::Probed,
     memo::lock,
-    model::{ImageResult, Job},
+    model::Job,
     node::{
         puller::NodeOptions,
         walk::{ManifestCache, StuckMount, WalkOptions},
     },
     probe::Prober,
     registry::RegistryLimits,
-    verdict::pod::PodVerdict,
+    verdict::kubelet_error::Search,
 };
 
 const LIMITS_POLL: Duration = Duration::from_millis(20);
@@ -87,13 +88,14 @@ impl Agent {
     }
 
     /// One bounded probe of a pod's image, with freshly read settings, and the bytes that it
-    /// downloaded. None if the agent stops first.
+    /// downloaded. None if the agent stops first. `search` comes with its own budget.
     pub async fn probe_for_tenant(
         &self,
         job: &Job,
+        search: Option<(Search, u64)>,
         time: Duration,
         bytes: u64,
-    ) -> Option<(ImageResult, PodVerdict, u64)> {
+    ) -> Option<(Probed, u64)> {
         let stop = self.stop.child_token();
         let options = WalkOptions { stop: stop.clone(), ..self.tenant_options() };
         let (prober, began) = (new_prober(options).await?, Instant::now());
@@ -105,11 +107,17 @@ impl Agent {
             stop.cancel();
             std::future::pending::<Infallible>().await
         };
-        let (result, verdict) = tokio::select! {
-            found = Box::pin(prober.probe_for_pod(job)) => found,
+        let probe = async {
+            match search {
+                Some((search, budget)) => prober.search(job, search, budget).await,
+                None => prober.probe_for_pod(job).await,
+            }
+        };
+        let found = tokio::select! {
+            found = Box::pin(probe) => found,
             never = enforce => match never {},
         };
-        (!self.stop.is_cancelled()).then(|| (result, verdict, prober.received()))
+        (!self.stop.is_cancelled()).then(|| (found, prober.received()))
     }
 }
 

@@ -61,12 +61,6 @@ impl Job {
             audit: None,
         }
     }
-
-    /// The same job, for a search of whole layers.
-    #[must_use]
-    pub fn searching(&self, depth: Depth, bytes: u64) -> Self {
-        Self { depth, reads_whole_layers: true, max_bytes: Some(bytes), ..self.clone() }
-    }
 }
 
 #[derive(

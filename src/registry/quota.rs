@@ -1,7 +1,7 @@
 //! Pull quotas, as `RateLimit-Remaining` reports them. Half is always left for kubelet.
 //!
-//! As on Docker Hub, a pull is a GET of an image's manifest, and neither a HEAD nor an index counts.
-//! Where a registry counts more, or others pull too, its own figure stops the probe.
+//! A pull is a GET of a manifest. Docker Hub does not count an index, and others may. The registry's
+//! own figure stops a lone node in time, but nodes that share a run must each count for themselves.
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
@@ -17,6 +17,8 @@ use crate::{
 
 /// A quota fills again, and some registries report it only to a GET.
 const READING_LASTS: Duration = Duration::from_hours(1);
+
+const DOCKER_HUB: &str = "registry-1.docker.io";
 
 /// The host, and the user whose quota it is.
 pub type Account = (Host, Option<String>);
@@ -70,6 +72,7 @@ pub struct Pull<'a> {
     quotas: &'a Quotas,
     account: Account,
     counts: bool,
+    counts_as_index: bool,
 }
 
 impl Quotas {
@@ -112,11 +115,14 @@ impl Quotas {
         registry: &Host,
         is_child: bool,
     ) -> Result<Pull<'_>, u64> {
+        let share = self.run.as_ref().map(|run| {
+            *run.registry_shares.get(&registry.to_string()).unwrap_or(&run.share)
+        });
         let budget = |most| {
-            let Some(run) = &self.run else { return u64::MAX };
-            let share = run.registry_shares.get(&registry.to_string()).unwrap_or(&run.share);
-            share.of_half(most).saturating_sub(run.spent)
+            share.map_or(u64::MAX, |share| share.of_half(most).saturating_sub(self.spent_before()))
         };
+        let counts_as_index =
+            share.is_some_and(|share| share.of > 1) && account.0.name() != DOCKER_HUB;
         loop {
             let pull_ended = self.pull_ended.notified();
             {
@@ -126,7 +132,7 @@ impl Quotas {
                 let in_flight = if is_child { quota.in_flight } else { 2 * quota.in_flight };
                 if (Quota { in_flight, ..*quota }).allows_one_more(budget) {
                     quota.in_flight += 1;
-                    return Ok(Pull { quotas: self, account, counts: true });
+                    return Ok(Pull { quotas: self, account, counts: true, counts_as_index });
                 }
                 if quota.in_flight == 0 {
                     return Err(quota.reading.map_or(0, |reading| reading.left));
@@ -142,7 +148,7 @@ impl Pull<'_> {
     pub fn end(mut self, response: &Response) {
         let media_type = response.header(header::CONTENT_TYPE).map(manifest::media_type);
         let is_index = media_type.and_then(ManifestKind::of) == Some(ManifestKind::Index);
-        self.counts = response.status.as_u16() < 400 && !is_index;
+        self.counts = response.status.as_u16() < 400 && (!is_index || self.counts_as_index);
     }
 }
 

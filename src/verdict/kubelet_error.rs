@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use crate::model::{
-    Cause, Depth, Digest, ImageResult, KubeletError, Stage, Status, Verdict,
+    Cause, Depth, Digest, ImageResult, Job, KubeletError, Stage, Status, Verdict,
     observation::{Fault, Pull},
 };
 
@@ -29,8 +29,13 @@ pub fn search(error: &KubeletError) -> Option<Search> {
     }
 }
 
+/// The search that follows a sample. An image with no error to go by is unpacked.
+pub fn search_after(sampled: &ImageResult, error: Option<&KubeletError>) -> Option<Search> {
+    error.map_or(Some(Search::Unpack), search).filter(|_| is_worth_searching(sampled))
+}
+
 /// Whether a sample has read from each layer and met no fault, so that a search could add to it.
-pub fn is_worth_searching(sampled: &ImageResult) -> bool {
+fn is_worth_searching(sampled: &ImageResult) -> bool {
     let mut stages = sampled.stages.iter();
     sampled.verdict != Verdict::Fail
         && stages.any(|it| (it.stage, it.status) == (Stage::Layers, Status::Pass))
@@ -43,10 +48,12 @@ pub fn outlasts_a_sample(cause: Cause) -> bool {
 }
 
 impl Search {
-    pub fn depth(self) -> Depth {
+    /// `job`, going this deep for at most `bytes`.
+    pub fn job(self, job: &Job, bytes: u64) -> Job {
+        let job = Job { max_bytes: Some(bytes), ..job.clone() };
         match self {
-            Self::Download => Depth::Sample,
-            Self::Unpack => Depth::Full,
+            Self::Download => Job { depth: Depth::Sample, reads_whole_layers: true, ..job },
+            Self::Unpack => Job { depth: Depth::Full, ..job },
         }
     }
 }

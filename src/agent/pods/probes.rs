@@ -9,7 +9,7 @@ use crate::{
     agent::context::Agent,
     diagnose::event::{Probed, Reach},
     model::{Cause, Digest, Job, KubeletError},
-    verdict::kubelet_error::{Search, is_worth_searching, outlasts_a_sample, search},
+    verdict::kubelet_error::{outlasts_a_sample, search_after},
 };
 
 /// A tenant's own registry can be as slow as it likes, and send as much.
@@ -49,9 +49,12 @@ impl<'a> Probes<'a> {
         job: &Job,
         searched: &mut Option<Box<Searched>>,
     ) -> Option<Probed> {
-        let (sampled, _) = self.probe(job, SAMPLE_LIMIT, SAMPLE_BYTES, Reach::Sample).await?;
+        let (sampled, _) = self.agent.probe_for_tenant(job, None, SAMPLE_LIMIT, SAMPLE_BYTES).await?;
         let set = self.agent.config().full_depth_budget;
-        let Some(search) = search_after(&sampled, job, set) else { return Some(sampled) };
+        // A budget that the operator has set asks for a search whatever the error.
+        let asked_for = || search_after(&sampled.result, None).filter(|_| set > Some(0));
+        let search = search_after(&sampled.result, job.kubelet_error.as_ref()).or_else(asked_for);
+        let Some(search) = search else { return Some(sampled) };
         let cause = job.kubelet_error.as_ref().and_then(KubeletError::cause);
         let subject = (sampled.result.digest.clone(), cause);
         let earlier = searched.clone().filter(|it| it.subject == subject);
@@ -59,9 +62,6 @@ impl<'a> Probes<'a> {
         if let Some(earlier) = earlier.as_ref().filter(|it| it.is_final()) {
             return Some(earlier.lasting().unwrap_or(unsearched));
         }
-        // While a mount is stuck, unpacking might leak another.
-        let is_held_back = search == Search::Unpack && self.agent.stuck_mount.is_set();
-        let search = if is_held_back { Search::Download } else { search };
         let Ok(mut budget) = timeout(TURN_LIMIT, self.budget.lock()).await else {
             return Some(earlier.and_then(|it| it.lasting()).unwrap_or(unsearched));
         };
@@ -70,40 +70,13 @@ impl<'a> Probes<'a> {
             let shallow = Probed { reach: Reach::SampleOnly, ..unsearched };
             return Some(earlier.and_then(|it| it.lasting()).unwrap_or(shallow));
         }
-        let job = job.searching(search.depth(), left);
-        let reach = match search {
-            _ if is_held_back => Reach::Unsearched,
-            Search::Unpack => Reach::Unpacked,
-            Search::Download => Reach::Downloaded,
-        };
         let most = left.saturating_add(SPARE_BYTES);
-        let (found, bytes) = self.probe(&job, SEARCH_LIMIT, most, reach).await?;
+        let (found, bytes) = self.agent.probe_for_tenant(job, Some((search, left)), SEARCH_LIMIT, most).await?;
         budget.add(namespace, bytes);
         let count = earlier.map_or(0, |earlier| earlier.count) + 1;
         *searched = Some(Box::new(Searched { subject, count, found: found.clone() }));
         Some(found)
     }
-
-    /// One probe with freshly read settings, and the bytes that it downloaded.
-    async fn probe(
-        &self,
-        job: &Job,
-        time: Duration,
-        bytes: u64,
-        reach: Reach,
-    ) -> Option<(Probed, u64)> {
-        let (result, verdict, received) = self.agent.probe_for_tenant(job, time, bytes).await?;
-        Some((Probed { result, verdict, reach }, received))
-    }
-}
-
-fn search_after(sampled: &Probed, job: &Job, set: Option<u64>) -> Option<Search> {
-    if !is_worth_searching(&sampled.result) {
-        return None;
-    }
-    // The sandbox image has no error to go by, and is small.
-    let pointed = job.kubelet_error.as_ref().map_or(Some(Search::Unpack), search);
-    pointed.or(set.filter(|&bytes| bytes > 0).map(|_| Search::Unpack))
 }
 
 impl Searched {

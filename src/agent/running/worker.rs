@@ -245,7 +245,7 @@ impl<'a> RunningImages<'a> {
             is_for_container: true,
             ..Job::new(&subject.image, Depth::Manifest)
         };
-        Some(self.agent.probe_for_tenant(&job, PROBE_LIMIT, PROBE_BYTES).await?.0)
+        Some(self.agent.probe_for_tenant(&job, None, PROBE_LIMIT, PROBE_BYTES).await?.0.result)
     }
 
     /// A pause of the rounds counts for every login, but a tenant's 429 never pauses the rounds.

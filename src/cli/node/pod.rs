@@ -13,7 +13,7 @@ use crate::{
     kube::{self, workload::is_name},
     model::{Depth, Job, PodDetails, PodImage, Wait, profile::NodeProfile},
     node::host::is_own_address,
-    verdict::kubelet_error::DEFAULT_BUDGET,
+    verdict::kubelet_error::{DEFAULT_BUDGET, Search},
 };
 
 pub async fn run(name: &str, args: &CheckArgs) -> Outcome {
@@ -35,7 +35,7 @@ pub async fn run(name: &str, args: &CheckArgs) -> Outcome {
         };
         let job = input::waiting_job(job, &wait);
         let is_search = job.kubelet_error.is_some() && args.probe.depth.is_none();
-        Job { max_bytes: is_search.then_some(DEFAULT_BUDGET), ..job }
+        if is_search { Search::Unpack.job(&job, DEFAULT_BUDGET) } else { job }
     };
     let jobs = |node: &NodeProfile| {
         let is_here = node.is_daemons_pull() && is_on_this_node(&pod, node.name.as_str());

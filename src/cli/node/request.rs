@@ -4,11 +4,9 @@ use std::{
     collections::BTreeMap,
     io::{self, BufRead, Read},
     path::Path,
-    sync::Arc,
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
 use super::options;
@@ -19,26 +17,20 @@ use crate::{
         error::{NodeError, Outcome, RequestError},
         output, signals,
     },
-    input,
+    diagnose::event::Probed,
     kube::probe_pod::{SHADOWED, WORK_DIRECTORY},
     model::{
-        Awaited, Depth, FetchedSecret, ImageResult, Job, PodSecrets, ReceivedReport, Verdict,
-        request::{self, Request, RequestedJob},
+        ReceivedReport, Verdict,
+        request::{self, Request},
     },
     node::{
         host::link_entries,
-        walk::{StuckMount, WalkOptions},
+        walk::WalkOptions,
     },
     probe::Prober,
     registry::RegistryLimits,
-    verdict::{
-        kubelet_error::{self, Search},
-        pod::{PodVerdict, ProviderGap},
-    },
+    verdict::pod::ProviderGap,
 };
-
-/// The bound on the requests to each host holds whatever this is.
-const IMAGES_AT_ONCE: usize = 24;
 
 pub async fn run(args: &CheckArgs) -> Outcome {
     let node = options::read(&args.node)?;
@@ -60,11 +52,9 @@ pub async fn run(args: &CheckArgs) -> Outcome {
         tokio::time::sleep(limit).await;
         in_time.cancel();
     });
-    let stuck_mount = Arc::<StuckMount>::default();
     let options = WalkOptions {
         node,
         stop,
-        stuck_mount: stuck_mount.clone(),
         rehearses: true,
         limits: RegistryLimits::for_run(Some(request.shared_run.clone())).into(),
         ..Default::default()
@@ -75,33 +65,10 @@ pub async fn run(args: &CheckArgs) -> Outcome {
             link_entries(&root.join(name), &Path::new(WORK_DIRECTORY).join(name));
         }
     }
-    let sandbox_image = prober.profile().sandbox_image();
-    let job = |asked| job_of(asked, &request.secrets, sandbox_image);
-    let jobs: Vec<_> = request.jobs.iter().map(job).collect();
-    let samples = stream::iter(&jobs).enumerate().map(async |(at, job)| {
-        let (mut result, verdict) = prober.probe_for_pod(job).await;
-        // An audit has thousands of images, and shows no steps.
-        if job.audit.is_some() {
-            (result.trail, result.stages, result.timeline) = Default::default();
-        }
-        (at, (result, verdict))
-    });
-    let found: BTreeMap<_, _> = samples.buffer_unordered(IMAGES_AT_ONCE).collect().await;
-    let mut found: Vec<_> = found.into_values().collect();
-    let before = prober.received();
-    for ((found, job), asked) in found.iter_mut().zip(&jobs).zip(&request.jobs) {
-        let left = request.search_bytes.saturating_sub(prober.received() - before);
-        let search = job.kubelet_error.as_ref().and_then(kubelet_error::search);
-        let is_open =
-            asked.depth.is_none() && left > 0 && kubelet_error::is_worth_searching(&found.0);
-        if let Some(search) = search.filter(|_| is_open) {
-            // While a mount is stuck, unpacking might leak another.
-            let search = if stuck_mount.is_set() { Search::Download } else { search };
-            *found = prober.probe_for_pod(&job.searching(search.depth(), left)).await;
-        }
-    }
-    let lacked_provider = found.iter().any(lacked_provider);
-    let mut report = prober.report(found.into_iter().map(|(result, _)| result).collect());
+    let mut found = BTreeMap::new();
+    prober.answer(&request, |at, probed| drop(found.insert(at, probed))).await;
+    let lacked_provider = found.values().any(lacked_provider);
+    let mut report = prober.report(found.into_values().map(|probed| probed.result).collect());
     if request.wants_facts {
         report.facts = Some(prober.facts(&report.results).await);
     }
@@ -136,20 +103,6 @@ fn read() -> Result<Request, RequestError> {
     serde_json::from_slice(&line).map_err(|error| RequestError::Malformed(error.column()))
 }
 
-fn job_of(asked: &RequestedJob, secrets: &[FetchedSecret], sandbox_image: &str) -> Job {
-    let image = if asked.is_sandbox_image { sandbox_image } else { &asked.image };
-    let own = asked.secrets.iter().filter_map(|&at| secrets.get(at)).map(FetchedSecret::parse);
-    let job = Job {
-        pull_policy: asked.pull_policy,
-        secrets: Arc::new(PodSecrets(own.collect()).merged()),
-        is_for_container: asked.is_for_container,
-        audit: asked.audit.clone(),
-        ..Job::new(image, asked.depth.unwrap_or(Depth::Sample))
-    };
-    let job = input::waiting_job(job, &asked.wait);
-    if asked.is_being_pulled { Job { awaited: Awaited::Surely, ..job } } else { job }
-}
-
-fn lacked_provider((result, verdict): &(ImageResult, PodVerdict)) -> bool {
+fn lacked_provider(Probed { result, verdict, .. }: &Probed) -> bool {
     result.verdict == Verdict::Incomplete && verdict.provider == Some(ProviderGap::NotRun)
 }

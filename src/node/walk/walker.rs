@@ -61,6 +61,7 @@ pub struct Walker {
     hints: HintFinder,
     rehearser: Option<Rehearser>,
     makes_runtime_pull: bool,
+    stuck_mount: Arc<StuckMount>,
 }
 
 impl Walker {
@@ -69,7 +70,7 @@ impl Walker {
         let mut context = Context::new(&options.node, options.stop, Sweep::Now).await;
         context.client.limits = options.limits;
         let layers =
-            LayerChecker::new(&context.runtime, options.stuck_mount, options.retests_unmount);
+            LayerChecker::new(&context.runtime, options.stuck_mount.clone(), options.retests_unmount);
         Self {
             context,
             attempts: Attempts {
@@ -81,6 +82,7 @@ impl Walker {
             hints: HintFinder::default(),
             rehearser: options.rehearses.then(Rehearser::default),
             makes_runtime_pull: options.runtime_pull,
+            stuck_mount: options.stuck_mount,
         }
     }
 
@@ -105,6 +107,11 @@ impl Walker {
         let settings = survey::settings(&self.context, registries).await;
         let roots = survey::roots(&self.context, &settings);
         (settings, roots)
+    }
+
+    /// Whether an earlier walk left a mount that could not be removed.
+    pub fn has_stuck_mount(&self) -> bool {
+        self.stuck_mount.is_set()
     }
 
     pub fn limits(&self) -> &RegistryLimits {
