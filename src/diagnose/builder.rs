@@ -21,6 +21,7 @@ impl Finding {
             script: None,
             rehearsed: false,
             is_unrelated: false,
+            has_steps: false,
             push_to: None,
             mistake: None,
         }

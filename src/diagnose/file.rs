@@ -4,11 +4,14 @@ use super::{
     net::{self, connect},
     words,
 };
-use crate::model::{
-    Cause, Finding, InvalidUrl,
-    observation::{FileDetail, FileFault, FileLimit, LoginUse, Refusal},
-    profile::NodeProfile,
-    text,
+use crate::{
+    model::{
+        Cause, Finding, InvalidUrl,
+        observation::{FileDetail, FileFault, FileLimit, LoginUse, Refusal},
+        profile::NodeProfile,
+        text,
+    },
+    verdict::change,
 };
 
 const SEND_LOGIN: &str = "The URL has a login, but get_url sends it only when the URL's own host \
@@ -153,7 +156,9 @@ fn refused(fault: &FileFault, refusal: &Refusal, login: LoginUse, node: &NodePro
         _ => finding.fix(fix),
     };
     // Without a tunnel, the answer may be the proxy's own.
-    if refusal.path.is_tls { finding } else { connect::or_exempt(finding, &refusal.path, node) }
+    let path = &refusal.path;
+    let change = change::past_proxy(path).filter(|_| !path.is_tls);
+    finding.make_change(change, &path.target, None, node)
 }
 
 /// A few words, as the trail shows it.

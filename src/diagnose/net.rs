@@ -10,15 +10,29 @@ use super::{
     context::Origin,
     registry::{refusal, transfer},
 };
-use crate::model::{
-    Cause, Finding,
-    observation::{NetError, NetFault},
-    profile::NodeProfile,
-    text,
+use crate::{
+    model::{
+        Cause, Finding,
+        observation::{NetError, NetFault},
+        profile::NodeProfile,
+        text,
+    },
+    verdict::change,
 };
 
 /// There is no `origin` on the way to a file.
 pub fn fault(
+    cause: Cause,
+    net: &NetFault,
+    node: &NodeProfile,
+    origin: Option<Origin<'_>>,
+) -> Finding {
+    let change = change::for_net(net, origin.map(|origin| &origin.fault.place));
+    let route = origin.map(|origin| origin.pull.route);
+    describe(cause, net, node, origin).make_change(change, &net.host, route, node)
+}
+
+fn describe(
     cause: Cause,
     net: &NetFault,
     node: &NodeProfile,

@@ -11,6 +11,7 @@ mod cure;
 pub mod edit;
 mod environment;
 mod managed;
+mod of_change;
 pub mod place;
 pub mod plan;
 pub mod quote;

@@ -31,6 +31,9 @@ pub struct Finding {
     /// set in the process that prints that text, and is no part of the JSON.
     #[serde(skip)]
     pub is_unrelated: bool,
+    /// The fix has lines to type. Like `is_unrelated`, it is no part of the JSON.
+    #[serde(skip)]
+    pub has_steps: bool,
     /// The name to push the image to, when a mirror lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push_to: Option<String>,

@@ -115,9 +115,10 @@ impl Quotas {
         registry: &Host,
         is_child: bool,
     ) -> Result<Pull<'_>, u64> {
-        let share = self.run.as_ref().map(|run| {
-            *run.registry_shares.get(&registry.to_string()).unwrap_or(&run.share)
-        });
+        let share = self
+            .run
+            .as_ref()
+            .map(|run| *run.registry_shares.get(&registry.to_string()).unwrap_or(&run.share));
         let budget = |most| {
             share.map_or(u64::MAX, |share| share.of_half(most).saturating_sub(self.spent_before()))
         };

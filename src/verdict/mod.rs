@@ -5,6 +5,7 @@
 
 mod attempt;
 pub mod audit;
+pub mod change;
 pub mod containerd;
 pub mod cross_check;
 pub mod downloads;

@@ -202,6 +202,7 @@ impl Wire<proto::Finding> for Finding {
             script: message.script,
             rehearsed: message.rehearsed,
             is_unrelated: false,
+            has_steps: false,
             push_to: message.push_to,
             mistake: message.mistake.and_then(|json| serde_json::from_str(&json).ok()),
         })

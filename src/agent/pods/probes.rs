@@ -49,7 +49,8 @@ impl<'a> Probes<'a> {
         job: &Job,
         searched: &mut Option<Box<Searched>>,
     ) -> Option<Probed> {
-        let (sampled, _) = self.agent.probe_for_tenant(job, None, SAMPLE_LIMIT, SAMPLE_BYTES).await?;
+        let (sampled, _) =
+            self.agent.probe_for_tenant(job, None, SAMPLE_LIMIT, SAMPLE_BYTES).await?;
         let set = self.agent.config().full_depth_budget;
         // A budget that the operator has set asks for a search whatever the error.
         let asked_for = || search_after(&sampled.result, None).filter(|_| set > Some(0));
@@ -71,7 +72,8 @@ impl<'a> Probes<'a> {
             return Some(earlier.and_then(|it| it.lasting()).unwrap_or(shallow));
         }
         let most = left.saturating_add(SPARE_BYTES);
-        let (found, bytes) = self.agent.probe_for_tenant(job, Some((search, left)), SEARCH_LIMIT, most).await?;
+        let (found, bytes) =
+            self.agent.probe_for_tenant(job, Some((search, left)), SEARCH_LIMIT, most).await?;
         budget.add(namespace, bytes);
         let count = earlier.map_or(0, |earlier| earlier.count) + 1;
         *searched = Some(Box::new(Searched { subject, count, found: found.clone() }));

@@ -23,10 +23,7 @@ use crate::{
         ReceivedReport, Verdict,
         request::{self, Request},
     },
-    node::{
-        host::link_entries,
-        walk::WalkOptions,
-    },
+    node::{host::link_entries, walk::WalkOptions},
     probe::Prober,
     registry::RegistryLimits,
     verdict::pod::ProviderGap,

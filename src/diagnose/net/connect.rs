@@ -88,16 +88,6 @@ fn doubt_address(
     }
 }
 
-/// Offers to take the host off the proxy. That breaks nothing, as it fails through the proxy now.
-pub fn or_exempt(finding: Finding, path: &Path, node: &NodeProfile) -> Finding {
-    let host = &path.target;
-    if path.proxy.is_none() || host.is_public() {
-        return finding;
-    }
-    let lead = format!("If {} is internal, add it to {}'s NO_PROXY:", host.name(), puller(node));
-    finding.remedy(&lead, Remedy::SetEnv(EnvChange::Exempt(host)), node)
-}
-
 fn subject(fault: &NetFault) -> String {
     if fault.is_at_proxy() { format!("The proxy {}", fault.host) } else { fault.host.to_string() }
 }
@@ -212,11 +202,10 @@ pub fn proxy_refuses(
             format!("Have {target} added to the proxy's allow list."),
         ),
     };
-    let finding = on_path(Cause::ProxyDenied, summary, &fault.path, node)
+    on_path(Cause::ProxyDenied, summary, &fault.path, node)
         .with("status", status)
         .with("proxy_said", said)
-        .fix(fix);
-    or_exempt(finding, &fault.path, node)
+        .fix(fix)
 }
 
 pub fn proxy_reports(
@@ -271,7 +260,7 @@ pub fn proxy_reports(
     };
     let server = words::server(node);
     let summary = format!("{who} {what}. The error is the proxy's own, and not the {server}'s.");
-    or_exempt(on_path(cause, summary, &fault.path, node).fix(fix), &fault.path, node)
+    on_path(cause, summary, &fault.path, node).fix(fix)
 }
 
 pub fn exhausted(fault: &NetFault, what: Scarce) -> Finding {
@@ -297,11 +286,7 @@ pub fn tunnel_timeout(fault: &NetFault, node: &NodeProfile) -> Finding {
         "The proxy {proxy} did not answer the request for a tunnel to {target} in {waited}."
     );
     let fix = format!("The proxy probably cannot reach {}. Look in its log.", fault.host.name());
-    or_exempt(
-        on_path(Cause::ConnectTimeout, summary, &fault.path, node).fix(fix),
-        &fault.path,
-        node,
-    )
+    on_path(Cause::ConnectTimeout, summary, &fault.path, node).fix(fix)
 }
 
 pub fn skipped_address(cause: Cause, fault: &NetFault, node: &NodeProfile) -> Finding {

@@ -10,7 +10,7 @@ use crate::{
     model::{
         Cause, Finding, Quoted,
         observation::{NetFault, Role, SmallSegments},
-        profile::{KeyShare, NodeProfile, Proxy, ProxyKind},
+        profile::{KeyShare, NodeProfile},
         text,
     },
 };
@@ -18,23 +18,16 @@ use crate::{
 pub fn plain_http(net: &NetFault, node: &NodeProfile, origin: Option<Origin<'_>>) -> Finding {
     let host = &net.host;
     let found = |summary: String| on_path(Cause::PlainHttp, summary, &net.path, node);
-    if let Some(proxy) = net.path.proxy.as_ref().filter(|_| net.is_at_proxy()) {
-        let (variable, proxy) =
-            (&proxy.variable.to_uppercase(), &Proxy { kind: ProxyKind::Http, ..proxy.clone() });
-        let change = EnvChange::Proxy { variable, proxy, no_proxy: &[], set_in: None };
-        found(format!("The proxy {host} speaks plain HTTP, but is named with https://.")).remedy(
-            &format!("Write it with http://, also in {variable}:"),
-            Remedy::SetEnv(change),
-            node,
-        )
+    if net.is_at_proxy() {
+        found(format!("The proxy {host} speaks plain HTTP, but is named with https://."))
     } else if origin.is_some_and(|it| it.fault.place.role != Role::Endpoint) {
         found(format!("{host} speaks plain HTTP, but the registry refers to it with https://."))
             .fix("Correct the registry's external URL, or serve TLS there.")
     } else {
-        let Some(origin) = origin else {
+        if origin.is_none() {
             return found(format!("{host} speaks plain HTTP, and the URL says https://."))
                 .fix("Serve TLS there, or write the URL with http:// and the right port.");
-        };
+        }
         let summary = format!(
             "{host} speaks plain HTTP, and {} expects HTTPS (\"server gave HTTP response to HTTPS \
              client\").",
@@ -46,9 +39,7 @@ pub fn plain_http(net: &NetFault, node: &NodeProfile, origin: Option<Origin<'_>>
                  allowed in the firewall or web filter, or pull through a proxy.",
             );
         }
-        let lead = "Serve TLS there. Or declare it as HTTP, if images and logins may cross this \
-                    network unprotected:";
-        found(summary).remedy(lead, on_host(origin, HostSetting::PlainHttp), node)
+        found(summary)
     }
 }
 

@@ -38,7 +38,7 @@ impl Finding {
     pub(in crate::diagnose) fn line(self, line: impl AsRef<str>) -> Self {
         match line.as_ref() {
             long if long.len() > MAX_LINE => self.fix("(Here is a line too long to show.)"),
-            line => self.fix(format!("  {line}")),
+            line => Self { has_steps: true, ..self.fix(format!("  {line}")) },
         }
     }
 

@@ -39,7 +39,7 @@ pub fn apply(
     };
     for rehearsal in rehearsals {
         let (proposal, walk) = (&rehearsal.proposal, rehearsal.walk.as_deref().ok());
-        let told = Told {
+        let rehearsed = Rehearsed {
             wording,
             route: pull.route,
             proposal,
@@ -48,20 +48,20 @@ pub fn apply(
             effect: effect(rehearsal, &judgement.attempts[at], wording.node),
         };
         let offering = judgement.warnings.iter().zip(&mut *warnings);
-        let mut offering: Vec<_> = offering.filter(|(it, _)| told.is_offered_by(it)).collect();
+        let mut offering: Vec<_> = offering.filter(|(it, _)| rehearsed.is_offered_by(it)).collect();
         for (problem, warning) in &mut offering {
-            told.write(problem, warning);
+            rehearsed.write(problem, warning);
         }
-        if told.is_offered_by(problem) {
-            told.write(problem, failure);
+        if rehearsed.is_offered_by(problem) {
+            rehearsed.write(problem, failure);
         } else if let Some((_, warning)) = offering.first_mut().filter(|(_, it)| it.rehearsed) {
-            told.promote(warning, problem, failure);
+            rehearsed.promote(warning, problem, failure);
         }
     }
 }
 
 /// One rehearsal, as one image's findings tell it.
-struct Told<'a> {
+struct Rehearsed<'a> {
     wording: &'a Wording<'a>,
     route: &'a Route,
     proposal: &'a Proposal,
@@ -71,7 +71,7 @@ struct Told<'a> {
     effect: Effect,
 }
 
-impl Told<'_> {
+impl Rehearsed<'_> {
     fn is_offered_by(&self, problem: &Problem) -> bool {
         let Proposal { fault, is_own_fix, hint, .. } = self.proposal;
         match &problem.fault {
@@ -84,30 +84,31 @@ impl Told<'_> {
     /// Rewrites the fix of a finding that offers the change.
     fn write(&self, problem: &Problem, finding: &mut Finding) {
         let change = &self.proposal.change;
-        let (old, told) = (std::mem::take(&mut finding.fix), self.sentence());
+        let old = std::mem::take(&mut finding.fix);
+        let outcome = self.sentence();
         let is_about_this_image = self.other_image.is_none() || !change.depends_on_image();
         let paragraphs = match &self.effect {
-            _ if !is_about_this_image => vec![old, told],
+            _ if !is_about_this_image => vec![old, outcome],
             Effect::Fails(_) => {
                 if !change.depends_on_image() {
                     finding.script = None;
                 }
-                vec![self.what_is_left(problem), told]
+                vec![self.what_is_left(problem), outcome]
             }
             Effect::Unproven(unseen) => {
                 // A proxy that never answers would cut off every pull.
                 if matches!(unseen, Unseen::Slow(..)) && !change.depends_on_image() {
                     finding.script = None;
                 }
-                vec![told, old]
+                vec![outcome, old]
             }
-            Effect::FailureStays(_) | Effect::NotTried(_) => vec![old, told],
+            Effect::FailureStays(_) | Effect::NotTried(_) => vec![old, outcome],
             Effect::Works | Effect::Next(_) | Effect::Gone(_) => {
                 // Such a finding's script is for another cure, which was not rehearsed.
                 finding.rehearsed =
                     finding.script.is_none() || !matches!(change, Change::LeaveOutMirror(_));
                 self.add_next_cause(finding);
-                vec![told, self.instruction(problem, &old), old]
+                vec![outcome, self.instruction(problem, finding), old]
             }
         };
         finding.fix = join(paragraphs);
@@ -115,10 +116,10 @@ impl Told<'_> {
 
     /// Makes a warning's proven fix the failure's own, since that is where people look.
     fn promote(&self, warning: &mut Finding, problem: &Problem, failure: &mut Finding) {
-        let own = self.wording.fault(&problem.fault).fix;
+        let own = self.wording.fault(&problem.fault);
         let of_notes = self.wording.fix_of_notes(problem);
         // A second set of lines to type would compete with the proven one.
-        let own = if has_commands(&own) { String::new() } else { format!("Otherwise: {own}") };
+        let own = if own.has_steps { String::new() } else { format!("Otherwise: {}", own.fix) };
         let moved = "It is the fix that is given for the failure.".into();
         failure.fix = join([std::mem::replace(&mut warning.fix, moved), own, of_notes]);
         (failure.script, failure.rehearsed) = (warning.script.take(), true);
@@ -198,7 +199,7 @@ impl Told<'_> {
                 let login = if proxy.login.is_some() { " and its login" } else { "" };
                 format!("with HTTPS_PROXY={proxy}{login}{}", and_no_proxy(no_proxy))
             }
-            Change::ProxyOverHttp(host) => format!("with the proxy as http://{host}"),
+            Change::ProxyOverHttp(proxy) => format!("with the proxy as http://{}", proxy.host),
             Change::Exempt(host) => format!("with {} in NO_PROXY", host.name()),
             Change::SetScheme { endpoint, to } => {
                 format!("with {to}://{}", endpoint.host_under(*to))
@@ -219,10 +220,10 @@ impl Told<'_> {
     }
 
     /// How to make a change that the finding does not spell out.
-    fn instruction(&self, problem: &Problem, fix: &str) -> String {
+    fn instruction(&self, problem: &Problem, finding: &Finding) -> String {
         let (node, then) = (self.wording.node, then_restart(self.wording.node));
         paragraph(match (&self.proposal.change, &problem.fault) {
-            (Change::Exempt(host), Fault::Registry(_)) if !has_commands(fix) => format!(
+            (Change::Exempt(host), Fault::Registry(_)) if !finding.has_steps => format!(
                 "If the node may go past the proxy, add {} to NO_PROXY in {}{then}.",
                 host.name(),
                 env_file(node)
@@ -252,7 +253,9 @@ impl Told<'_> {
                 "Do not give {puller} that proxy as it is. If the node is meant to pull through \
                  it, first mend what the rehearsal met."
             ),
-            Change::ProxyOverHttp(proxy) => format!("Check that {proxy} is the proxy's address."),
+            Change::ProxyOverHttp(proxy) => {
+                format!("Check that {} is the proxy's address.", proxy.host)
+            }
             Change::Exempt(_) if matches!(problem.fault, Fault::Hint(_)) => {
                 format!("Keep {host} on the proxy until the node can reach it directly.")
             }
@@ -329,10 +332,6 @@ fn why_unseen(unseen: &Unseen) -> String {
         Unseen::OutOfTime => "the rehearsal ran out of time.".into(),
         Unseen::ProbeLimit => "the rehearsal met one of the probe's own limits.".into(),
     }
-}
-
-fn has_commands(fix: &str) -> bool {
-    fix.lines().any(|line| line.starts_with("  "))
 }
 
 fn join(paragraphs: impl IntoIterator<Item = String>) -> String {

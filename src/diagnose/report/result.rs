@@ -80,7 +80,9 @@ pub fn result(
     let (mut failure, mut warnings) = findings(&judgement.outcome, &judgement.warnings, &wording);
     let problems = judgement.outcome.problem().into_iter().chain(&judgement.warnings);
     for (problem, finding) in problems.zip(failure.iter_mut().chain(&mut warnings)) {
-        rehearsal::vet(finding, &problem.fault, &pull.rehearsals, node);
+        if let Some(context) = &context {
+            rehearsal::vet(finding, &problem.fault, &pull.rehearsals, context);
+        }
     }
     if let Some(failure) = &mut failure {
         rehearsal::apply(&pull.rehearsals, judgement, &wording, failure, &mut warnings);

@@ -8,6 +8,7 @@ use crate::{
         observation::{Disagreement, RegistryFault},
         profile::{NodeProfile, Notice},
     },
+    verdict::change,
 };
 
 pub fn disagreement(disagreement: &Disagreement, node: &NodeProfile) -> Finding {
@@ -44,11 +45,10 @@ pub fn on_host(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Find
         runtime = terms(node).name
     );
     let changed: Vec<_> = node.new_root_files.iter().map(|file| &file.path).collect();
-    let lead = "Make it load them again with a restart; running containers go on:";
     Finding::new(fault.cause, summary)
         .with("changed_since_start", changed)
         .with(terms(node).said_key, said)
-        .remedy(lead, Remedy::Reload, node)
+        .make_change(change::for_registry(fault), host, None, node)
 }
 
 fn fails(cause: Cause, host: Option<&Host>, said: &Quoted, node: &NodeProfile) -> Finding {

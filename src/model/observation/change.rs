@@ -15,8 +15,8 @@ pub enum Change {
     SetProxy { proxy: Proxy, file: Option<PathBuf>, no_proxy: Vec<Quoted> },
     /// Give `HTTPS_PROXY` the value of `HTTP_PROXY`, and add to `NO_PROXY`.
     CopyHttpProxy { proxy: Proxy, no_proxy: Vec<Quoted> },
-    /// Name this proxy with `http://`.
-    ProxyOverHttp(Host),
+    /// Name a proxy with `http://`, as this one is.
+    ProxyOverHttp(Proxy),
     /// Add this host's name to `NO_PROXY`.
     Exempt(Host),
     /// Name this host of the route with the other scheme.

@@ -55,7 +55,7 @@ impl ChangedSettings {
                 self.net.proxy.https = Some(proxy.clone());
                 self.net.proxy.add_to_no_proxy(&text::list(no_proxy));
             }
-            Change::ProxyOverHttp(host) => {
+            Change::ProxyOverHttp(Proxy { host, .. }) => {
                 let named = [self.net.proxy.http.clone(), self.net.proxy.https.clone()];
                 let is_over_tls = |it: &Proxy| it.host == *host && it.kind == ProxyKind::Https;
                 for proxy in named.into_iter().flatten().filter(is_over_tls) {

@@ -8,4 +8,4 @@ mod tests;
 
 pub use effect::{Effect, Unseen, effect};
 pub use proposals::{proposals, verifies_tls};
-pub use risk::{is_rerouted, rerouting_fix, risk, was_reached};
+pub use risk::{is_rerouted, risk, was_reached};

@@ -4,13 +4,13 @@ use crate::{
     model::{
         Cause, Host, LoginSource,
         observation::{
-            AttemptFailure, Change, Detail, Fault, Hint, NetError, Objection, Path, Proposal,
-            PullAttempt, RegistryFault, RegistryWalk, Role, UnloadedCa, Want,
+            AttemptFailure, Change, Detail, Fault, Hint, Objection, Path, Proposal, PullAttempt,
+            RegistryFault, RegistryWalk, Want,
         },
-        profile::{Endpoint, NodeProfile, Route, Scheme},
+        profile::{Endpoint, NodeProfile, Scheme},
     },
     verdict::{
-        AttemptVerdict, Judgement, Note, Outcome, hints::paths_that_may_need_proxy,
+        AttemptVerdict, Judgement, Note, Outcome, change, hints::paths_that_may_need_proxy,
         misplaced_logins::DOCKER_HUB,
     },
 };
@@ -34,12 +34,12 @@ pub fn proposals(walk: &RegistryWalk, judgement: &Judgement, node: &NodeProfile)
     let endpoints: Vec<_> = endpoints.iter().map(|endpoint| &**endpoint).collect();
     let hints = || walk.hints.iter().filter_map(as_hint);
     let for_fault = |fault: &RegistryFault| {
-        let own = own_fix(fault).map(|change| proposal(change, fault));
+        let own = change::for_registry(fault).map(|change| proposal(change, fault));
         let mut all = Vec::from_iter(own);
         // A CA that is known to verify the host says more than a proxy that may help.
         let (cas, proxies) = hints().partition::<Vec<_>, _>(|it| it.cause() == Cause::CaIgnored);
-        for hint in cas.into_iter().chain(proxies) {
-            let Some(change) = hinted_fix(hint, fault, judged, &walk.route, node) else { continue };
+        for hint in cas.into_iter().chain(proxies).filter(|hint| bears_on(hint, fault, judged)) {
+            let change = change::for_hint(hint, &walk.route, node);
             let hint = Some(hint.clone());
             match all.iter_mut().find(|known| known.change == change) {
                 Some(known) => known.hint = hint,
@@ -90,76 +90,25 @@ fn proposal(change: Change, fault: &RegistryFault) -> Proposal {
     }
 }
 
-fn own_fix(fault: &RegistryFault) -> Option<Change> {
-    let set_scheme = |to| {
-        let endpoint = fault.place.endpoint.address.clone();
-        (fault.place.role == Role::Endpoint).then_some(Change::SetScheme { endpoint, to })
-    };
-    match &fault.detail {
-        Detail::Net(net) => match net.error {
-            NetError::PlainHttp if net.is_at_proxy() => {
-                Some(Change::ProxyOverHttp(net.host.clone()))
-            }
-            // Such a host is not internal, and whatever answers for it in plain HTTP is not it.
-            _ if net.path.target.is_public() => None,
-            NetError::PlainHttp => set_scheme(Scheme::Http),
-            NetError::Proxy { needs_login: false, .. }
-            | NetError::ProxyReport { .. }
-            | NetError::TunnelTimeout => exempt(&net.path),
-            _ => None,
-        },
-        Detail::Refused(refusal) if refusal.wants_tls && !refusal.path.is_tls => {
-            set_scheme(Scheme::Https)
-        }
-        Detail::Daemon(_) if fault.cause == Cause::TrustStale => Some(Change::ReloadRoots),
-        _ => None,
-    }
-}
-
-/// A link-local address is the cloud's metadata service, from which a proxy rightly keeps a pull.
-fn exempt(path: &Path) -> Option<Change> {
-    let is_link_local = path.target.ip().is_some_and(|ip| match ip.to_canonical() {
-        std::net::IpAddr::V4(ip) => ip.is_link_local(),
-        std::net::IpAddr::V6(ip) => ip.is_unicast_link_local(),
-    });
-    (path.proxy.is_some() && !is_link_local).then(|| Change::exempt(&path.target))
-}
-
-fn hinted_fix(
-    hint: &Hint,
-    fault: &RegistryFault,
-    judged: &AttemptVerdict,
-    route: &Route,
-    node: &NodeProfile,
-) -> Option<Change> {
-    let path = path(fault)?;
+/// Whether the hint's change could cure `fault`.
+fn bears_on(hint: &Hint, fault: &RegistryFault, judged: &AttemptVerdict) -> bool {
+    let Some(path) = path(fault) else { return false };
     let lacks_proxy = |is_tls: bool| {
         path.proxy.is_none()
             && path.is_tls == is_tls
             && !path.target.is_loopback()
-            && paths_that_may_need_proxy(judged).any(|it| it.target == path.target)
+            && paths_that_may_need_proxy(judged).any(|other| other.target == path.target)
     };
     match hint {
-        Hint::ProxyElsewhere { proxy, file, no_proxy } => {
-            lacks_proxy(proxy.variable.eq_ignore_ascii_case("HTTPS_PROXY")).then(|| {
-                Change::SetProxy {
-                    proxy: proxy.clone(),
-                    file: file.clone(),
-                    no_proxy: no_proxy.clone(),
-                }
-            })
+        Hint::ProxyElsewhere { proxy, .. } => {
+            lacks_proxy(proxy.variable.eq_ignore_ascii_case("HTTPS_PROXY"))
         }
-        Hint::OnlyHttpProxy { proxy, no_proxy } => lacks_proxy(true)
-            .then(|| Change::CopyHttpProxy { proxy: proxy.clone(), no_proxy: no_proxy.clone() }),
+        Hint::OnlyHttpProxy { .. } => lacks_proxy(true),
         Hint::NoProxyRange { host, .. } => {
-            exempt(path).filter(|_| *host == path.target && fault.stage().is_transport())
+            change::may_leave_proxy(path) && *host == path.target && fault.stage().is_transport()
         }
-        Hint::CaElsewhere { host, file, why } => {
-            let is_for_one_host = *why == UnloadedCa::InHostsDir && route.takes_own_ca(node);
-            let endpoint = route.endpoint_for(host).filter(|_| is_for_one_host);
-            let endpoint = endpoint.map(|endpoint| endpoint.address.clone());
-            (fault.cause == Cause::UnknownAuthority && *host == fault.place.host)
-                .then(|| Change::TrustCa { file: file.clone(), why: *why, endpoint })
+        Hint::CaElsewhere { host, .. } => {
+            fault.cause == Cause::UnknownAuthority && *host == fault.place.host
         }
     }
 }

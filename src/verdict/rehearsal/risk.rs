@@ -1,38 +1,9 @@
 //! Whether a change of proxy settings may break one of the node's other pulls.
 
 use crate::model::{
-    observation::{
-        BlobAnswer, Change, Fault, Hint, NetError, OtherPull, OtherPulls, Path, RegistryFault,
-        Risk, Role,
-    },
+    observation::{BlobAnswer, Change, OtherPull, OtherPulls, Path, RegistryFault, Risk, Role},
     profile::ProxySettings,
 };
-
-/// The change that the fix of `fault` makes, if it moves hosts onto or off a proxy.
-pub fn rerouting_fix(fault: &Fault) -> Option<Change> {
-    match fault {
-        Fault::Hint(Hint::ProxyElsewhere { proxy, file, no_proxy }) => Some(Change::SetProxy {
-            proxy: proxy.clone(),
-            file: file.clone(),
-            no_proxy: no_proxy.clone(),
-        }),
-        Fault::Hint(Hint::OnlyHttpProxy { proxy, no_proxy }) => {
-            Some(Change::CopyHttpProxy { proxy: proxy.clone(), no_proxy: no_proxy.clone() })
-        }
-        Fault::Hint(Hint::NoProxyRange { host, .. }) => Some(Change::exempt(host)),
-        Fault::Registry(fault) => {
-            let net = fault.net()?;
-            let is_the_proxys = matches!(
-                net.error,
-                NetError::Proxy { needs_login: false, .. }
-                    | NetError::ProxyReport { .. }
-                    | NetError::TunnelTimeout
-            );
-            is_the_proxys.then(|| Change::exempt(&net.path.target))
-        }
-        _ => None,
-    }
-}
 
 /// Whether the host at the end of `path` took the connection, in a request that ended with `answer`.
 pub fn was_reached(path: &Path, answer: &BlobAnswer) -> bool {

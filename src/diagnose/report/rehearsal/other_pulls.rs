@@ -2,17 +2,21 @@
 
 use super::sentences::{describe, paragraph};
 use crate::{
+    diagnose::context::PullContext,
     model::{
         Finding,
         observation::{Change, Fault, Rehearsal, Risk},
         profile::NodeProfile,
     },
-    verdict::rehearsal::rerouting_fix,
+    verdict::change,
 };
 
 /// `finding` is that of `fault`.
-pub fn vet(finding: &mut Finding, fault: &Fault, rehearsals: &[Rehearsal], node: &NodeProfile) {
-    let Some(change) = rerouting_fix(fault) else { return };
+pub fn vet(finding: &mut Finding, fault: &Fault, rehearsals: &[Rehearsal], pull: &PullContext<'_>) {
+    let node = pull.node;
+    let Some(change) = change::for_fault(fault, pull.route, node).filter(Change::reroutes) else {
+        return;
+    };
     let mut proposals = rehearsals.iter().map(|rehearsal| &rehearsal.proposal);
     let caution = match proposals.find(|proposal| proposal.change == change) {
         Some(proposal) => proposal.risk.as_ref().map(|risk| caution(risk, &change, node)),
