@@ -5,8 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::retry;
-use crate::model::{Backoff, Host, ImageResult};
+use crate::model::{Backoff, Host, ImageResult, exponential};
 
 const LONGEST: Duration = Duration::from_hours(1);
 /// Docker Hub's window. A longer Retry-After is cut to this, so that it cannot disable the agent.
@@ -39,7 +38,7 @@ impl Backoffs {
             return None;
         }
         let count = self.0.get(registry).map_or(1, |pause| pause.count.saturating_add(1));
-        let own = retry::exponential(interval, LONGEST.max(interval), count);
+        let own = exponential(interval, LONGEST.max(interval), count);
         let length = own.max(asked.min(LONGEST_ASKED)).mul_f64(1.0 + fastrand::f64() / 4.0);
         self.0.insert(registry.clone(), Pause { until: Instant::now() + length, count });
         Some(length)

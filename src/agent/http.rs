@@ -9,12 +9,14 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, task::JoinHandle};
 
-use super::{context::Agent, heap, metrics, retry::ACCEPT_PAUSE};
+use super::{context::Agent, heap, metrics};
 
 /// Anyone on the node can connect, so what they can hold is bounded.
 const MAX_CONNECTIONS: usize = 64;
 const CONNECTION_LIFE: Duration = Duration::from_secs(10);
 const MAX_BUFFER: usize = 16 << 10;
+/// The wait after `accept` fails, which it does at once and for as long as descriptors are short.
+pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 const PLAIN: &str = "text/plain; charset=utf-8";
 
 pub async fn serve(listener: TcpListener, agent: Arc<Agent>) {

@@ -11,7 +11,6 @@ mod http;
 mod metrics;
 mod pods;
 mod reload;
-mod retry;
 mod rounds;
 mod run;
 mod running;

@@ -9,13 +9,15 @@ use tokio::time::Instant;
 use super::{
     config::Config,
     context::{Agent, new_prober},
-    heap, retry,
+    heap,
     state::TimedResult,
 };
 use crate::{
     diagnose,
     fleet::Problem,
-    model::{Cause, Depth, Finding, ImageResult, Job, PullPolicy, Reference, Verdict, text},
+    model::{
+        Cause, Depth, Finding, ImageResult, Job, PullPolicy, Reference, Verdict, exponential, text,
+    },
     node::walk::WalkOptions,
     probe::Prober,
     render,
@@ -49,7 +51,7 @@ pub async fn run(agent: &Agent) {
 
 /// `misses` is the number of rounds in a row that containerd has not answered in.
 fn mean_wait(interval: Duration, misses: u32) -> Duration {
-    let retry = |doublings| retry::exponential(FIRST_RETRY, interval, doublings);
+    let retry = |doublings| exponential(FIRST_RETRY, interval, doublings);
     misses.checked_sub(1).map_or(interval, retry)
 }
 

@@ -1,4 +1,4 @@
-//! Durations as Go writes them, in flags, in the agent's config and in containerd's.
+//! Durations: as Go writes them, in flags and config files, and as waits that double.
 
 use std::time::Duration;
 
@@ -30,6 +30,11 @@ pub fn go_duration(text: &str) -> Option<Duration> {
         }
         rest = tail;
     }
+}
+
+/// `first` doubled `doublings` times, but at most `longest`.
+pub fn exponential(first: Duration, longest: Duration, doublings: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(doublings)).min(longest)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::NameServers;
+use super::KindKey;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,9 +21,10 @@ pub struct NodeFacts {
     /// Each is a name and the start of a fingerprint.
     pub roots: Vec<String>,
     pub name_servers: Vec<String>,
-    pub name_server_addresses: NameServers,
     /// The node's sources of logins, with the registries that each is for.
     pub logins: Vec<String>,
+    /// For telling kinds of node apart. The other fields are worded for people.
+    pub kind: KindKey,
     pub free_bytes: Option<u64>,
     /// By the node's clock, as the report was made.
     pub time: Option<Timestamp>,

@@ -19,6 +19,7 @@ mod kubelet_error;
 mod login;
 mod mistake;
 mod name_servers;
+mod node_kind;
 pub mod observation;
 mod platform;
 mod pod;
@@ -45,7 +46,7 @@ pub use agent_status::{AgentActivity, AgentStatus, Backoff};
 pub use cause::Cause;
 pub use classified::Classified;
 pub use digest::Digest;
-pub use duration::go_duration;
+pub use duration::{exponential, go_duration};
 pub use facts::NodeFacts;
 pub use fetched_secret::{FetchedSecret, SecretContent};
 pub use file_url::{FileUrl, InvalidUrl};
@@ -57,6 +58,7 @@ pub use kubelet_error::{ErrorText, KubeletError};
 pub use login::{Identity, Login, LoginList, LoginName, LoginProblem, LoginSource, decode_auth};
 pub use mistake::{Mistake, ObjectName, SecretFlaw};
 pub use name_servers::NameServers;
+pub use node_kind::KindKey;
 pub use platform::Platform;
 pub use pod::{
     ImageUser, PodDetails, PodDiagnosis, PodIdentity, PodImage, PodSecret, PodSecrets, PodStatus,

@@ -3,6 +3,7 @@
 pub mod containerd;
 pub mod credentials;
 pub mod cri;
+mod crio;
 pub mod host;
 pub mod puller;
 pub mod walk;

@@ -1,4 +1,4 @@
-//! Answering a host's challenge, as containerd's authorizer does.
+//! Answering a host's challenge.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -143,10 +143,10 @@ impl Session<'_> {
     }
 
     pub(super) fn login_for(&self, place: &Place) -> Option<Login> {
-        let ((Identity::Kubelet(login), _) | (_, Some(RuntimeLogin::Usable(login)))) =
-            (&self.identity, self.runtime_login(place))
-        else {
-            return None;
+        let login = match (&self.identity, self.runtime_login(place)) {
+            (Identity::Kubelet(login), _) if place.endpoint.takes_kubelets_login => login,
+            (_, Some(RuntimeLogin::Usable(login))) => login,
+            _ => return None,
         };
         (!login.secret.is_empty()).then(|| {
             login.hide_in(self.redactor());

@@ -172,7 +172,8 @@ impl<'a> Session<'a> {
             descriptor.digest
         );
         let mut faults = Vec::new();
-        for (at, endpoint) in self.endpoints.iter().enumerate() {
+        let hosts = self.content_hosts();
+        for (at, endpoint) in hosts.iter().enumerate() {
             let request = with_headers(self.request(
                 endpoint,
                 Method::GET,
@@ -182,7 +183,7 @@ impl<'a> Session<'a> {
             match Box::pin(self.get(
                 &Place::new(endpoint, want.clone()),
                 request,
-                at + 1 == self.endpoints.len(),
+                at + 1 == hosts.len(),
             ))
             .await
             {

@@ -1,4 +1,4 @@
-//! The distribution API, spoken as containerd speaks it: auth, manifests and blobs.
+//! The distribution API, spoken by the rules of one puller: auth, manifests and blobs.
 
 mod auth;
 mod authorizer;
@@ -9,6 +9,7 @@ mod go_time;
 mod guard;
 mod limits;
 pub mod manifest;
+mod ping;
 mod plan;
 mod quota;
 pub mod redirect;
@@ -29,5 +30,5 @@ pub use manifest::Descriptor;
 pub use plan::Plan;
 pub use refused_logins::{LoginTest, RefusedLogins};
 pub use resolve::Resolved;
-pub use rules::{RegistryRules, RuntimeLogin};
+pub use rules::{ChallengeFrom, Fallback, RegistryRules, RuntimeLogin};
 pub use session::Session;

@@ -16,7 +16,7 @@ use tokio::{sync::OwnedMutexGuard, time::Instant};
 use crate::{
     memo::lock,
     model::{
-        Host, SharedRun,
+        Host, SharedRun, exponential,
         observation::{Refusal, WithheldLogin},
     },
 };
@@ -218,8 +218,7 @@ impl Turn {
             if state.refusals < self.refusals_before_test || state.pause.is_some() {
                 return;
             }
-            let length = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(state.pauses));
-            let until = Instant::now() + length.min(LONGEST_PAUSE);
+            let until = Instant::now() + exponential(FIRST_PAUSE, LONGEST_PAUSE, state.pauses);
             state.pause = Some(Pause { until, is_total: false });
             state.pauses += 1;
         }

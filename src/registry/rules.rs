@@ -1,6 +1,6 @@
 //! The points in which one puller's dealings with a registry differ from another's.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use http::Method;
 
@@ -11,13 +11,17 @@ use crate::model::{Login, LoginSource};
 pub struct RegistryRules {
     /// Some proxies and registries go by it, so the probe's own starts with this.
     pub user_agent: String,
+    pub challenge_from: ChallengeFrom,
+    pub fallback: Fallback,
     /// How a tag is first asked for.
     pub resolves_by: Method,
     /// A login goes to a token service by POST with this `client_id`, and by GET only if that is
     /// refused. Without one it always goes by GET.
     pub token_client_id: Option<&'static str>,
-    /// Any host is asked again at once after one of these.
+    /// Any host is asked again after one of these.
     pub retried_statuses: &'static [u16],
+    /// The wait before that, unless `Retry-After` names one. It doubles. None is no wait at all.
+    pub first_retry_pause: Option<Duration>,
     /// For one URL, with challenges and retries.
     pub max_requests: usize,
     /// The last host is asked again after an early close.
@@ -51,6 +55,24 @@ pub struct RegistryRules {
     pub logins_source: Option<LoginSource>,
     /// The name of the file that gives a host its headers.
     pub headers_file: &'static str,
+}
+
+/// The answer from which a puller learns how to log in to a host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ChallengeFrom {
+    #[default]
+    AnyRequest,
+    /// An anonymous `GET /v2/`, which comes first and must answer 200 or 401.
+    Ping,
+}
+
+/// What is asked of the next host when one fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fallback {
+    #[default]
+    EachBlob,
+    /// Only the name. The host that resolves it must serve everything.
+    NameOnly,
 }
 
 #[derive(Clone, Debug)]

@@ -1,15 +1,17 @@
-//! One request as containerd makes it: with its redirects, its challenges and its retries.
+//! One request as the puller makes it: with its redirects, its challenges and its retries.
 
 use std::{sync::Arc, time::Duration};
 
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use url::Url;
 
-use super::{Session, authorizer::Authorizer, redirect, refusal, session::HostResult};
+use super::{
+    ChallengeFrom, Session, authorizer::Authorizer, redirect, refusal, session::HostResult,
+};
 use crate::{
     memo::lock,
     model::{
-        Cause, Host, Identity, Login, Secret,
+        Cause, Host, Identity, Login, Secret, exponential,
         observation::{
             Access, Detail, Event, NetError, NetFault, Override, Place, ProxyTrouble, Purpose,
             RegistryFault, Role, TrailEntry,
@@ -74,6 +76,9 @@ impl Session<'_> {
             let name = self.redactor().quote(name);
             return Err(place.fault(Cause::HostsInvalid, Detail::BadHeader(name), Duration::ZERO));
         }
+        if place.role == Role::Endpoint {
+            self.ping(place).await?;
+        }
         let rules = self.rules();
         let (mut previous, mut transient) = (None::<(Method, Url, StatusCode)>, None);
         for made in 1.. {
@@ -107,6 +112,7 @@ impl Session<'_> {
                     return Ok(hop);
                 }
                 401 if may_retry
+                    && rules.challenge_from == ChallengeFrom::AnyRequest
                     && self.take_challenge(
                         &hop.place,
                         &hop.response,
@@ -138,7 +144,8 @@ impl Session<'_> {
                         && is_last
                         && !same_status
                         && rules.retries_server_errors;
-                    if !(may_retry && (is_transient || rules.retried_statuses.contains(&code))) {
+                    let is_retried = is_transient || rules.retried_statuses.contains(&code);
+                    if !(may_retry && is_retried && self.pause_after(&fault, made).await) {
                         return Err(fault);
                     }
                     transient = Some(fault);
@@ -146,6 +153,20 @@ impl Session<'_> {
             }
         }
         unreachable!("the last request is never retried")
+    }
+
+    /// Waits as the puller would before its next request. False if that is too long for a probe.
+    async fn pause_after(&self, fault: &RegistryFault, requests: usize) -> bool {
+        let Some(first) = self.rules().first_retry_pause else { return true };
+        let header = fault.refusal().and_then(|refusal| refusal.header("retry-after"));
+        let asked = header.and_then(|seconds| seconds.as_str().parse().ok());
+        let doublings = u32::try_from(requests - 1).unwrap_or(u32::MAX);
+        let pause = asked.map_or(exponential(first, Duration::MAX, doublings), Duration::from_secs);
+        let is_bearable = pause <= self.client.http.limits().follow_up;
+        if is_bearable {
+            tokio::time::sleep(pause).await;
+        }
+        is_bearable
     }
 
     fn note_access(&self, hop: &Hop) {

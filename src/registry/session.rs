@@ -11,11 +11,11 @@ use std::{
 };
 
 use super::{
-    RegistryClient, RegistryRules,
+    Fallback, RegistryClient, RegistryRules,
     authorizer::{Authorizer, AuthorizerKey},
 };
 use crate::{
-    memo::lock,
+    memo::{Memo, lock},
     model::{
         Cause, Host, Identity, LoginName, Redactor, Reference,
         observation::{
@@ -40,6 +40,8 @@ pub struct Session<'a> {
     pub(super) authorizers: Mutex<HashMap<AuthorizerKey, Arc<Authorizer>>>,
     /// For the challenge that the host is expected to send.
     pub(super) prefetched: Mutex<Option<Arc<Authorizer>>>,
+    /// By endpoint.
+    pub(super) pings: Memo<String, HostResult<()>>,
     pub(super) token_time: Mutex<Duration>,
     pub(super) log: Mutex<SessionLog>,
     /// The first host and `Authorization` that the run's limits kept apart.
@@ -79,6 +81,7 @@ impl<'a> Session<'a> {
             trace: Trace::default(),
             authorizers: Mutex::default(),
             prefetched: Mutex::default(),
+            pings: Memo::default(),
             token_time: Mutex::default(),
             log: Mutex::default(),
             withheld: Mutex::default(),
@@ -130,6 +133,16 @@ impl<'a> Session<'a> {
             .is_some_and(|net| matches!(net.error, NetError::Mtu { during: Phase::Response }));
         let hangs = fault.silence().is_some() || loses_packets;
         fault.is_probe_limit() || (hangs && !self.rules().leaves_silent_host)
+    }
+
+    /// The hosts that are asked for a manifest or a blob, in order.
+    pub(super) fn content_hosts(&self) -> Vec<Arc<Endpoint>> {
+        let log = lock(&self.log);
+        let resolver = log.hosts.iter().find(|host| host.cause.is_none());
+        match (self.rules().fallback, resolver) {
+            (Fallback::NameOnly, Some(resolver)) => vec![resolver.endpoint.clone()],
+            _ => self.endpoints.to_vec(),
+        }
     }
 
     /// The error when no host is left to try.

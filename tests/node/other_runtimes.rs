@@ -1,7 +1,13 @@
 //! Nodes whose kubelet does not use containerd. A small gRPC server stands in for CRI-O and
 //! cri-dockerd: it answers CRI's `Version`, and may pass other CRI calls on to a real containerd.
 
-use std::{convert::Infallible, fs, os::unix::net::UnixListener, thread};
+use std::{
+    convert::Infallible,
+    fs,
+    os::unix::net::UnixListener,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    thread,
+};
 
 use k8s_cri::v1::{VersionRequest, VersionResponse};
 use tokio_stream::wrappers::UnixListenerStream;
@@ -15,7 +21,7 @@ use tower::{ServiceExt, service_fn};
 
 use crate::{
     APP, MIRROR, REGISTRY, TAG, app_under_private_ca, host_table,
-    support::{Node, Run, incomplete, passes, sealed, write},
+    support::{Node, Request, Response, Run, incomplete, passes, sealed, write},
     views::{NODE_AT_MNT, in_a_container},
 };
 
@@ -123,6 +129,31 @@ fn nothing_of_the_containerd_beside_it_counts() {
         assert!(!run.stdout.contains(MIRROR) && run.result()["present"].is_null(), "{run}");
         node.probe(&["Not A Name"]).assert(1, &["reference"]);
         node.probe(&["settings"]).assert(3, &["CRI-O"]);
+    });
+}
+
+#[test]
+fn crio_begins_with_a_ping_and_waits_out_a_429() {
+    sealed(|node| {
+        let registry = node.registry(REGISTRY);
+        registry.push(TAG);
+        registry.use_tokens(&node.server("auth.example.test"));
+        serve(CRIO, "cri-o");
+        node.kubelet(0, &[ON_CRIO]);
+        assert_eq!(names(node, "CRI-O", &[]).stage("layers"), "pass");
+        let is_anonymous = |(request, _): &(Request, _)| request.header("Authorization").is_none();
+        let anonymous: Vec<_> = registry.log().into_iter().filter(is_anonymous).collect();
+        assert!(anonymous.iter().map(|(request, _)| request.path()).eq(["/v2/"]));
+
+        let is_busy = AtomicBool::new(true);
+        registry.rule(move |request| {
+            let busy = Response::status(429).header("Retry-After", "1");
+            (request.is("HEAD", "/manifests/") && is_busy.swap(false, SeqCst)).then_some(busy)
+        });
+        assert_eq!(names(node, "CRI-O", &[]).stage("layers"), "pass");
+
+        registry.rule(|request| (request.path() == "/v2/").then(|| Response::status(404)));
+        assert_ne!(names(node, "CRI-O", &[]).stage("layers"), "pass");
     });
 }
 

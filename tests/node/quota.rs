@@ -81,11 +81,24 @@ fn the_last_pull_is_kubelets_and_none_left_is_a_failure() {
     });
 }
 
+/// Nodes that probe at the same time do not see each other's pulls in the registry's figure.
+#[test]
+fn a_share_pays_for_indexes_too() {
+    sealed(|node| {
+        let (registry, list) = forty_images(node);
+        let left = count_pulls(&registry, 80, true);
+        let shared = json!({"key": "k", "share": {"index": 0, "of": 4}});
+        let file = write("/run/shared.json", shared.to_string());
+        let run = node.probe(&["-o=json", "-f", &list, "--shared-run", &file]);
+        assert_eq!(left.load(SeqCst), 70, "{run}");
+    });
+}
+
 #[test]
 fn nodes_that_come_one_after_another_spend_half_between_them() {
     sealed(|node| {
         let (registry, list) = forty_images(node);
-        let left = count_pulls(&registry, 40, false);
+        let left = count_pulls(&registry, 40, true);
         let mut spent = 0;
         for index in 0..4 {
             let shared = json!({"key": "k", "share": {"index": index, "of": 4}});

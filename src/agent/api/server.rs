@@ -25,7 +25,7 @@ use super::{
 use crate::agent::{
     asks::{Ask, ProbeRequest},
     context::Agent,
-    retry::ACCEPT_PAUSE,
+    http::ACCEPT_PAUSE,
 };
 
 const MAX_IMAGES: usize = 1000;

@@ -11,9 +11,10 @@ use tokio::time::Instant;
 
 use super::probes::Searched;
 use crate::{
-    agent::{retry, state::StuckAt},
+    agent::state::StuckAt,
     model::{
         Cause, ErrorText, ImageResult, PodDiagnosis, PodIdentity, PullPolicy, Wait, WaitingImage,
+        exponential,
     },
 };
 
@@ -293,7 +294,7 @@ impl Queue {
         let is_rate_limited = result.is_some_and(|result| result.rate_limit.is_some());
         let cause = result.and_then(|result| Some(result.failure.as_ref()?.cause));
         if let Some(entry) = self.images.get_mut(&task.key) {
-            let wait = retry::exponential(FIRST_REPEAT, LONGEST_REPEAT, entry.probes);
+            let wait = exponential(FIRST_REPEAT, LONGEST_REPEAT, entry.probes);
             let wait = if is_rate_limited { LONGEST_REPEAT } else { wait };
             entry.due = Instant::now() + wait.mul_f64(1.0 + fastrand::f64() / 4.0);
             entry.probes = entry.probes.saturating_add(1);

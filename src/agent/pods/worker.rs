@@ -24,7 +24,7 @@ use super::{
 use crate::{
     agent::{
         context::Agent,
-        heap, retry,
+        heap,
         running::RunningImages,
         state::{PodWatch, StuckAt},
     },
@@ -34,7 +34,7 @@ use crate::{
         secrets,
         watch::{self, Change},
     },
-    model::{Cause, Depth, Job, KubeletError, PodIdentity, PodSecrets, Verdict, Wait},
+    model::{Cause, Depth, Job, KubeletError, PodIdentity, PodSecrets, Verdict, Wait, exponential},
     render,
 };
 
@@ -95,7 +95,7 @@ impl Pods<'_> {
             }
             let has_worked = began.elapsed() > watch::LIST_TIMEOUT;
             failures = if has_worked { 0 } else { failures.saturating_add(1) };
-            let wait = retry::exponential(FIRST_WATCH_RETRY, LONGEST_WATCH_RETRY, failures);
+            let wait = exponential(FIRST_WATCH_RETRY, LONGEST_WATCH_RETRY, failures);
             sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
     }

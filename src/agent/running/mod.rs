@@ -4,7 +4,6 @@
 //! its Lease probes it. `claim` and `schedule` are the rules, and do no I/O.
 
 mod claim;
-mod kind;
 mod schedule;
 #[cfg(test)]
 mod simulation;

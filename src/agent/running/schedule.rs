@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{claim::Claim, kind::NodeKind};
+use super::claim::Claim;
+use crate::model::KindKey;
 use crate::{kube::running::RunningPod, model::PodIdentity};
 
 const TURNS_AT_ONCE: usize = 4;
@@ -75,7 +76,7 @@ pub struct Schedule {
     /// By uid.
     pods: HashMap<String, Pod>,
     /// None while the runtime does not answer. Such a node leaves the work to others.
-    node_kind: Option<NodeKind>,
+    node_kind: Option<KindKey>,
     has_changed: bool,
     entries: BTreeMap<Subject, Entry>,
     last_turns: HashMap<String, LastTurn>,
@@ -118,7 +119,7 @@ impl Schedule {
         self.has_changed = true;
     }
 
-    pub fn set_node_kind(&mut self, kind: Option<NodeKind>) {
+    pub fn set_node_kind(&mut self, kind: Option<KindKey>) {
         self.has_changed |= self.node_kind != kind;
         self.node_kind = kind;
     }

@@ -10,7 +10,6 @@ use std::{
 
 use super::{
     claim::{Reply, Request, Step},
-    kind::NodeKind,
     schedule::{Schedule, Subject},
 };
 use crate::{kube::running::RunningPod, model::PodIdentity};
@@ -86,7 +85,7 @@ impl Cluster {
     fn add(&mut self, nodes: usize) {
         for node in self.agents.len()..self.agents.len() + nodes {
             let mut schedule = Schedule::new(node as u64);
-            schedule.set_node_kind(Some(NodeKind::default()));
+            schedule.set_node_kind(Some(crate::model::KindKey::default()));
             for image in images(node) {
                 let (namespace, uid) = (format!("team-{}", image % 4), image.to_string());
                 let running = RunningPod { workload: "pod/web".into(), images: vec![uid.clone()] };

@@ -16,7 +16,6 @@ use tokio::{
 
 use super::{
     claim::{self, Claim, Reply, Request, Step},
-    kind::NodeKind,
     schedule::{Schedule, Subject, Turn},
 };
 use crate::{
@@ -27,7 +26,8 @@ use crate::{
         running::RunningPod,
         secrets,
     },
-    model::{Depth, ImageResult, Job, PodIdentity, PodSecrets, Reference, Verdict, text},
+    model::{Depth, ImageResult, Job, KindKey, PodIdentity, PodSecrets, Reference, Verdict, text},
+    node::host::is_own_address,
     node::walk::survey_settings,
     render,
 };
@@ -128,7 +128,9 @@ impl<'a> RunningImages<'a> {
             let mut kind = None;
             if self.agent.config().watch_running_images {
                 let (profile, survey) = survey_settings(&self.agent.tenant_options().node).await;
-                kind = NodeKind::new(&profile, &survey);
+                let answers =
+                    profile.daemon().is_some_and(|daemon| daemon.reported_version.is_some());
+                kind = answers.then(|| KindKey::new(&profile, &survey, is_own_address));
             }
             let longest = if kind.is_some() { Duration::MAX } else { KIND_RETRY };
             self.schedule.borrow_mut().set_node_kind(kind);

@@ -7,7 +7,7 @@ use crate::{
         words,
     },
     model::{
-        Digest, NameServers, NodeFacts, Quoted,
+        Digest, KindKey, NodeFacts, Quoted,
         observation::{RootSurvey, SettingsSurvey},
         profile::{Endpoint, NodeProfile, Route},
         text,
@@ -32,7 +32,7 @@ pub fn facts(node: &NodeProfile, survey: &SettingsSurvey, roots: &RootSurvey) ->
         proxy: proxies.chain(no_proxy).map(line).collect(),
         roots: names(&roots.system),
         name_servers: settings::name_servers(&node.resolver).map(line).collect(),
-        name_server_addresses: NameServers::of(&node.resolver),
+        kind: KindKey::new(node, survey, |_| false).with_roots(roots),
         logins: survey.logins.iter().map(words::login_list).chain(own_logins).map(line).collect(),
         free_bytes: survey.disk.as_ref().map(|usage| usage.free_bytes),
         time: None,

@@ -12,7 +12,7 @@ use super::placement::fits;
 use crate::{
     fleet::problem::group_by,
     model::{
-        NameServers, NodeFacts,
+        KindKey, NodeFacts,
         inventory::{ClusterNode, Workload},
         text,
     },
@@ -96,9 +96,7 @@ impl Pools {
         for pool in self.0 {
             let (known, mut rest): (Vec<_>, Vec<_>) =
                 pool.into_iter().partition(|it| facts(it).is_some());
-            let mut groups = group_by(known, |node| {
-                facts(node).map(|facts| (settings(facts, node), name_servers(facts, node)))
-            });
+            let mut groups = group_by(known, |node| facts(node).map(|facts| kind_key(facts, node)));
             groups.sort_by_key(|group| Reverse(group.len()));
             let mut counts: Vec<_> = groups.iter().map(Vec::len).collect();
             let rare = groups.drain(MAX_KINDS_IN_A_POOL.min(groups.len())..);
@@ -146,18 +144,11 @@ pub(super) fn keep_secrets_apart(kinds: &mut Vec<NodeKind>, workloads: &[&Worklo
     }
 }
 
-fn name_servers(facts: &NodeFacts, node: &ClusterNode) -> NameServers {
-    let is_own = |server| node.addresses.iter().any(|address| address.parse() == Ok(server));
-    facts.name_server_addresses.clone().without_own(is_own)
-}
-
 /// A cache such as Spegel is on each node's own address, which makes no other kind of it.
-fn settings(facts: &NodeFacts, node: &ClusterNode) -> String {
-    let NodeFacts { puller, sandbox_image, hosts, host_cas, proxy, roots, logins, .. } = facts;
-    let all = format!("{:?}", (puller, sandbox_image, hosts, host_cas, proxy, roots, logins));
-    let six = node.addresses.iter().filter(|address| address.contains(':'));
-    let all = six.fold(all, |all, address| all.replace(&format!("[{address}]"), ""));
-    let is_own = |word: &str| word == node.name || node.addresses.iter().any(|it| it == word);
-    let words = all.split(|c: char| !c.is_alphanumeric() && !".-".contains(c));
-    words.filter(|word| !is_own(word)).flat_map(|word| [word, " "]).collect()
+fn kind_key(facts: &NodeFacts, node: &ClusterNode) -> (KindKey, String) {
+    let is_own = |name: &str| {
+        let name = name.trim_matches(['[', ']']);
+        name == node.name || node.addresses.iter().any(|address| address == name)
+    };
+    (facts.kind.clone().without_own(is_own), facts.puller.clone())
 }

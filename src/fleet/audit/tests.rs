@@ -94,8 +94,10 @@ fn registry_settings_split_a_pool_and_a_nodes_own_address_does_not() {
     assert!(pools.to_survey(&BTreeSet::new(), 3).iter().eq(["a", "ccc", "eeeee"]));
     assert!(pools.to_survey(&BTreeSet::new(), 1).is_empty());
     let facts = |mirror: &str| {
-        let hosts = [("a.test".into(), vec![format!("http://{mirror}:30020")])].into();
-        Some(NodeFacts { hosts, ..NodeFacts::default() })
+        let host = format!("{mirror}:30020");
+        let source = serde_json::json!({"url": format!("http://{host}/v2"), "host": host});
+        let kind = serde_json::json!({"routes": {"a.test": [source]}, "no_proxy": [mirror]});
+        Some(NodeFacts { kind: serde_json::from_value(kind).unwrap(), ..NodeFacts::default() })
     };
     let surveyed =
         [("a", facts("10.0.0.1")), ("ccc", facts("10.0.0.3")), ("eeeee", facts("m.test"))];
@@ -179,9 +181,9 @@ fn name_servers_split_a_pool_and_a_cache_on_each_node_does_not() {
     let nodes = ["a", "bb", "ccc"].map(|name| node(name, "amd64"));
     let surveyed =
         [("a", "10.0.0.1"), ("bb", "10.0.0.2"), ("ccc", "10.9.9.9")].map(|(node, server)| {
-            let name_server_addresses =
-                serde_json::from_value(serde_json::json!([server])).unwrap();
-            (node.to_owned(), Some(NodeFacts { name_server_addresses, ..NodeFacts::default() }))
+            let kind = serde_json::json!({"name_servers": [server]});
+            let kind = serde_json::from_value(kind).unwrap();
+            (node.to_owned(), Some(NodeFacts { kind, ..NodeFacts::default() }))
         });
     let pools = Pools::new(nodes.into(), &BTreeSet::new());
     let plan =

@@ -1,4 +1,4 @@
-//! One host that may serve a registry's images: the registry itself, or a mirror.
+//! One source of a route: a host that may serve the image, and the name that it has there.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -70,6 +70,8 @@ pub struct Endpoint {
     pub is_told_registry: bool,
     /// A mirror that has only what others have pulled, so that a miss is its normal answer.
     pub is_cache: bool,
+    /// It is sent the login that kubelet passes with a pull, if it asks for one.
+    pub takes_kubelets_login: bool,
     pub pulls: bool,
     pub resolves: bool,
     pub tls: Arc<TlsSettings>,
@@ -81,7 +83,7 @@ pub struct Endpoint {
     pub dial_timeout: Option<Duration>,
     /// It has no HTTP client of its own, so it shares tokens with other such entries on its host.
     pub shares_tokens: bool,
-    /// k3s's rules for the repository's name on this host.
+    /// Rules for the repository's name on this host. The first that changes it counts.
     pub rewrites: Vec<(Regex, String)>,
 }
 
@@ -97,6 +99,7 @@ impl Endpoint {
             is_mirror: false,
             is_told_registry: false,
             is_cache: false,
+            takes_kubelets_login: false,
             pulls: true,
             resolves: false,
             tls: Arc::default(),

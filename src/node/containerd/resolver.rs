@@ -15,7 +15,7 @@ use crate::{
     },
     net::Limits,
     node::host::GoSettings,
-    registry::{RegistryRules, RuntimeLogin},
+    registry::{ChallengeFrom, Fallback, RegistryRules, RuntimeLogin},
 };
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,6 +50,9 @@ impl Resolver {
         });
         RegistryRules {
             user_agent: format!("containerd/v{}", self.rules.version),
+            challenge_from: ChallengeFrom::AnyRequest,
+            fallback: Fallback::EachBlob,
+            first_retry_pause: None,
             resolves_by: Method::HEAD,
             token_client_id: Some("containerd-client"),
             retried_statuses: &[408, 429],

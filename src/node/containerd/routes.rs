@@ -153,6 +153,7 @@ impl Routes {
             token_headers,
             is_mirror,
             is_told_registry: is_mirror,
+            takes_kubelets_login: true,
             is_cache: is_mirror && is_cache(&address.host),
             address,
             shares_tokens: !is_legacy

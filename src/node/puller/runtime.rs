@@ -24,6 +24,7 @@ use crate::{
     node::{
         containerd::{self, Daemon, Installation, Resolver, store::Store},
         cri::Cri,
+        crio,
         host::Environment,
     },
     registry::Descriptor,
@@ -154,7 +155,12 @@ fn as_client(
     let distribution = resolver.distribution;
     let site = DaemonSite { process: None, root, cwd: "/".into(), environment: None, distribution };
     let around = Surroundings::read(site, options);
-    let (own, routes) = resolve_with(&resolver, Puller::Caller, profile, &around, options);
+    let (mut own, routes) = resolve_with(&resolver, Puller::Caller, profile, &around, options);
+    if let (DaemonFault::Unfollowed(other), Puller::Runtime) = (&fault, options.puller)
+        && other.kind == RuntimeKind::CriO
+    {
+        own.registry_rules = crio::registry_rules(own.registry_rules);
+    }
     Inspection {
         settings: Settings::new(around, own, options),
         runtime: Runtime::Client(Box::new(routes)),

@@ -4,7 +4,7 @@ const INTERVAL: Duration = Duration::from_mins(5);
 
 fn schedule() -> Schedule {
     let mut schedule = Schedule::new(1);
-    schedule.set_node_kind(Some(NodeKind::default()));
+    schedule.set_node_kind(Some(KindKey::default()));
     schedule
 }
 
