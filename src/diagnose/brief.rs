@@ -39,6 +39,7 @@ pub fn registry(fault: &RegistryFault, node: &NodeProfile) -> String {
         Detail::Redirects(_) => "the redirects never end".into(),
         Detail::Encoding { name, .. } => format!("{what} comes with Content-Encoding: {name}"),
         Detail::BadHeader(name) => format!("the header {name} cannot be sent"),
+        Detail::PingNotFound => format!("{host} has nothing at /v2/"),
         Detail::NoHosts => "no host may be asked".into(),
         Detail::LoginWithheld(_) => format!("the login was not sent to {host} again"),
         Detail::Limit(ProbeLimit::Quota { left }) => {

@@ -47,6 +47,7 @@ pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
         Detail::NoPlatform { wanted, offered } => manifest::no_platform(wanted, offered, pull),
         Detail::Redirects(hosts) => refusal::endless_redirects(fault, hosts),
         Detail::BadHeader(name) => refusal::bad_header(fault, name, pull),
+        Detail::PingNotFound => manifest::ping_not_found(fault),
         Detail::NoHosts => refusal::no_hosts(pull),
     };
     let finding = match fault.place.login.as_ref().map(|login| &login.source) {

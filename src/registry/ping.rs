@@ -3,7 +3,10 @@
 use http::{Method, StatusCode};
 
 use super::{ChallengeFrom, Session, refusal, session::HostResult};
-use crate::model::observation::Place;
+use crate::model::{
+    Cause,
+    observation::{Detail, Place},
+};
 
 impl Session<'_> {
     /// Asks each host once, and only if the puller would.
@@ -24,6 +27,10 @@ impl Session<'_> {
             StatusCode::OK => {}
             StatusCode::UNAUTHORIZED => {
                 self.take_challenge(&hop.place, &hop.response, None, false);
+            }
+            StatusCode::NOT_FOUND => {
+                let took = hop.response.took();
+                return Err(hop.place.fault(Cause::NotAManifest, Detail::PingNotFound, took));
             }
             _ => return Err(refusal::fault(&hop.place, hop.response, self.redactor()).await),
         }

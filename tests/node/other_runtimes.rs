@@ -141,7 +141,7 @@ fn crio_begins_with_a_ping_and_waits_out_a_429() {
         serve(CRIO, "cri-o");
         node.kubelet(0, &[ON_CRIO]);
         assert_eq!(names(node, "CRI-O", &[]).stage("layers"), "pass");
-        let is_anonymous = |(request, _): &(Request, _)| request.header("Authorization").is_none();
+        let is_anonymous = |(request, _): &(Request, _)| request.header("authorization").is_none();
         let anonymous: Vec<_> = registry.log().into_iter().filter(is_anonymous).collect();
         assert!(anonymous.iter().map(|(request, _)| request.path()).eq(["/v2/"]));
 
@@ -153,7 +153,7 @@ fn crio_begins_with_a_ping_and_waits_out_a_429() {
         assert_eq!(names(node, "CRI-O", &[]).stage("layers"), "pass");
 
         registry.rule(|request| (request.path() == "/v2/").then(|| Response::status(404)));
-        assert_ne!(names(node, "CRI-O", &[]).stage("layers"), "pass");
+        names(node, "CRI-O", &[]).assert(3, &["answers GET /v2/ with 404"]);
     });
 }
 

@@ -132,3 +132,12 @@ fn wrong_media_type(fault: &RegistryFault, media_type: &Quoted, pull: &PullConte
         finding.remedy(lead, Remedy::Run(Command::OverridePath(endpoint)), pull.node)
     }
 }
+
+pub fn ping_not_found(fault: &RegistryFault) -> Finding {
+    let host = &fault.place.host;
+    let summary = format!(
+        "{host} answers GET /v2/ with 404. This runtime asks for that first, and goes no further."
+    );
+    Finding::new(fault.cause, summary)
+        .fix("Have the gateway or ingress in front of the registry pass /v2/ itself on to it.")
+}

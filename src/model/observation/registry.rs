@@ -173,6 +173,8 @@ pub enum Detail {
     /// containerd fails at this host with these words, though the probe does not.
     Daemon(Quoted),
     NoHosts,
+    /// The host answers the puller's opening `GET /v2/` with 404.
+    PingNotFound,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
