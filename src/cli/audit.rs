@@ -20,8 +20,7 @@ pub async fn run(args: AuditArgs) -> Outcome {
     output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let (scope, reach, no_nodes) = (&args.scope, &args.reach, &BTreeSet::new());
-    let (client, cluster) =
-        client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+    let (client, cluster) = client::connect_to(&reach.connect).await?;
     let namespace = scope.namespace.as_deref().unwrap_or(client.default_namespace());
     let lister = Lister {
         client: &client,

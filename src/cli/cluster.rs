@@ -27,10 +27,9 @@ pub async fn run(args: ClusterArgs) -> Outcome {
     let shown = |image: &String| diagnose::reference::shown(image, &Redactor::default());
     let images: Vec<_> = images.iter().map(shown).collect();
     let reach = &args.reach;
-    let (client, cluster) =
-        client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+    let (client, cluster) = client::connect_to(&reach.connect).await?;
     let nodes = Nodes::new(&client, reach, client.default_namespace())?;
-    let query = ClusterQuery { namespace: args.namespace, selector: args.selector };
+    let query = ClusterQuery { namespace: args.agent_namespace, selector: args.node_selector };
     let mut agents = BTreeMap::new();
     let mut answers = BTreeMap::new();
     for (node, agent) in query.run(&client).await? {

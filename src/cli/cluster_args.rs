@@ -8,18 +8,19 @@ use super::{
     args::{OutputArgs, RequestArgs},
     values::{bytes, count_up_to, duration, namespace},
 };
-use crate::model::Depth;
+use crate::{kube::client::ConnectOptions, model::Depth};
 
 #[derive(Debug, Args)]
 pub struct ClusterArgs {
     #[command(flatten)]
     pub request: RequestArgs,
     /// Ask only the nodes with these labels, such as topology.kubernetes.io/zone=a
-    #[arg(short = 'l', long, value_name = "NODE_SELECTOR")]
-    pub selector: Option<String>,
-    /// The agents' namespace [default: pullprobe, or else the one that has agents]
-    #[arg(short, long)]
-    pub namespace: Option<String>,
+    #[arg(long, value_name = "SELECTOR", short_alias = 'l', alias = "selector")]
+    pub node_selector: Option<String>,
+    /// Where the agents are [default: pullprobe, or else the namespace that has agents]
+    #[arg(long, value_name = "NAMESPACE", short_alias = 'n', alias = "namespace")]
+    #[arg(value_parser = namespace)]
+    pub agent_namespace: Option<String>,
     /// Start a short-lived pod on each node that has no agent
     #[arg(long)]
     pub start_pods: bool,
@@ -106,12 +107,6 @@ pub struct ScopeArgs {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Reaching the nodes")]
 pub struct ReachArgs {
-    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the in-cluster account]
-    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context [default: the current one]
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
     /// Nodes to ask at once
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = count_up_to(512))]
     pub nodes_at_once: u16,
@@ -130,4 +125,6 @@ pub struct ReachArgs {
     /// Start pods without asking
     #[arg(short, long)]
     pub yes: bool,
+    #[command(flatten)]
+    pub connect: ConnectOptions,
 }

@@ -213,7 +213,8 @@ fn refuse_late_command(
 /// `pullprobe -o json settings` would go and probe an image called `settings`.
 fn with_command_first(mut words: Vec<OsString>, command: &clap::Command) -> Vec<OsString> {
     let all = || command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
-    let with_value = || all().filter(|arg| arg.get_action().takes_values());
+    let with_value =
+        || all().filter(|arg| arg.get_action().takes_values() && !arg.is_require_equals_set());
     let is_switch = |short| {
         all().any(|arg| arg.get_short() == Some(short))
             && !with_value().any(|arg| arg.get_short() == Some(short))
@@ -283,7 +284,7 @@ mod tests {
                 panic!("{typed}");
             };
             assert_eq!(args.request.images, ["a", "b"]);
-            assert_eq!(args.namespace.as_deref(), Some("x"));
+            assert_eq!(args.agent_namespace.as_deref(), Some("x"));
         }
     }
 
@@ -294,6 +295,6 @@ mod tests {
             panic!()
         };
         assert_eq!(args.workload, ["deploy", "web"]);
-        assert_eq!(args.reach.context.as_deref(), Some("why"));
+        assert_eq!(args.reach.connect.context.as_deref(), Some("why"));
     }
 }

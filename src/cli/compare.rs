@@ -33,8 +33,7 @@ pub async fn run(args: CompareArgs) -> Outcome {
     let mut asked = None;
     if reports.iter().any(Option::is_none) {
         let reach = &args.reach;
-        let (client, cluster) =
-            client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+        let (client, cluster) = client::connect_to(&reach.connect).await?;
         let nodes = Nodes::new(&client, reach, client.default_namespace())?;
         let (agents, ()) =
             tokio::join!(agents::running_in(&client, &args.agent_namespace), nodes.sweep());

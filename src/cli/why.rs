@@ -19,8 +19,7 @@ pub async fn run(args: WhyArgs) -> Outcome {
     output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let (scope, reach, workload) = (&args.scope, &args.reach, workload(&args)?);
-    let (client, cluster) =
-        client::connect_to(reach.kubeconfig.as_deref(), reach.context.as_deref()).await?;
+    let (client, cluster) = client::connect_to(&reach.connect).await?;
     let namespace = scope.namespace.as_deref().unwrap_or(client.default_namespace());
     let subject = match (&workload, scope.all_namespaces) {
         (Some(workload), _) => workload.to_string(),

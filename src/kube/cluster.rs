@@ -25,7 +25,7 @@ pub enum ClusterError {
     ListNodes(ApiError),
     #[error("cannot look for agents in {place}: {source}")]
     ListAgents { place: String, source: ApiError },
-    #[error("there are agents in {}: choose with --namespace", text::list(.0))]
+    #[error("there are agents in {}: choose with --agent-namespace", text::list(.0))]
     SeveralNamespaces(BTreeSet<String>),
     #[error("no node matches {selector:?}")]
     NoNode { selector: String },

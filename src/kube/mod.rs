@@ -7,7 +7,6 @@ mod admission;
 pub mod agents;
 pub mod client;
 pub mod cluster;
-mod config;
 mod error;
 #[cfg(feature = "node")]
 pub mod events;

@@ -10,7 +10,7 @@ use kube::{
 };
 
 use super::{
-    client,
+    client::{self, ConnectOptions},
     error::{ApiError, ConnectError, quote},
     pod::identity,
     running::{self, RunningPod},
@@ -19,6 +19,9 @@ use super::{
 use crate::model::{PodIdentity, WaitingImage};
 
 pub const LIST_TIMEOUT: Duration = Duration::from_mins(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// A watch is resumed this often, which is how an API server that has vanished is noticed.
+const WATCH_SECONDS: u32 = 120;
 
 pub enum Change {
     Connected(Client),
@@ -44,11 +47,17 @@ pub async fn run(
     reads_running: bool,
     report: impl Fn(Change),
 ) -> Result<(), WatchError> {
-    let client = client::connect(kubeconfig, None).await?;
+    let options = ConnectOptions {
+        kubeconfig: kubeconfig.map(Into::into),
+        request_timeout: Some(REQUEST_TIMEOUT),
+        has_own_retries: true,
+        ..ConnectOptions::default()
+    };
+    let client = client::connect(&options).await?;
     report(Change::Connected(client.clone()));
     let fields = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
     // From the API server's cache: a consistent list may read every pod of the cluster from etcd.
-    let config = watcher::Config::default().fields(&fields).any_semantic();
+    let config = watcher::Config::default().fields(&fields).any_semantic().timeout(WATCH_SECONDS);
     let mut events = watcher::watcher(Api::<Pod>::all(client), config).boxed();
     let mut listing = Some(HashSet::new());
     loop {

@@ -68,7 +68,12 @@ fn is_on_this_node(pod: &PodDetails, host_name: &str) -> bool {
 async fn fetch(full_name: &str, args: &CheckArgs) -> Result<PodDetails, NodeError> {
     let parts = full_name.split_once('/').filter(|&(left, right)| is_name(left) && is_name(right));
     let (namespace, name) = parts.ok_or_else(|| NodeError::PodName(full_name.into()))?;
-    let client = kube::client::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await;
+    let options = kube::client::ConnectOptions {
+        kubeconfig: args.kubeconfig.clone(),
+        context: args.context.clone(),
+        ..Default::default()
+    };
+    let client = kube::client::connect(&options).await;
     let client = client.map_err(|error| NodeError::PodConnect(full_name.into(), error))?;
     let pod = kube::pod::fetch(&client, namespace, name).await;
     pod.map_err(|error| NodeError::PodFetch(full_name.into(), error))
