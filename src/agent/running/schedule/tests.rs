@@ -35,13 +35,11 @@ fn pods_share_a_probe_only_with_equal_logins() {
         }
     }
     all_due(&mut schedule);
+    let kind = serde_json::json!(KindKey::default().for_image("app"));
+    let secrets = ["null", r#"["a",["login"]]"#, r#"["b",["login"]]"#];
     assert_eq!(
         schedule.entries.keys().map(ToString::to_string).collect::<Vec<_>>(),
-        [
-            r#"["app",null," [] - false"]"#,
-            r#"["app",["a",["login"]]," [] - false"]"#,
-            r#"["app",["b",["login"]]," [] - false"]"#
-        ]
+        secrets.map(|secrets| format!(r#"["app",{secrets},{kind}]"#))
     );
 }
 
