@@ -7,8 +7,9 @@ use regex::Regex;
 use super::{
     error::error,
     messages::{Context, context},
+    refusal::refusal_reason,
 };
-use crate::model::{Cause, Classified, ErrorText, KubeletError};
+use crate::model::{Cause, Classified, ErrorText, KubeletError, Stage};
 
 const MAX_DIGESTS: usize = 16;
 
@@ -19,8 +20,13 @@ pub fn kubelet_error(text: Option<&ErrorText>) -> KubeletError {
         LazyLock::new(|| Regex::new("short read: expected ([0-9]+) bytes").expect("valid"));
     let Some(text) = text.map(ErrorText::expose) else { return KubeletError::default() };
     let digests = DIGEST.find_iter(text).filter_map(|found| found.as_str().parse().ok());
+    let classified = error(text).or_else(|| context(text).find_map(kubelets_own));
+    let may_be_refusal = classified
+        .as_ref()
+        .is_some_and(|found| matches!(found.stage, Stage::Auth | Stage::Manifest));
     KubeletError {
-        classified: error(text).or_else(|| context(text).find_map(kubelets_own)),
+        classified,
+        refusal: may_be_refusal.then(|| refusal_reason(text)).flatten(),
         digests: digests.take(MAX_DIGESTS).collect(),
         size: SIZE.captures(text).and_then(|found| found[1].parse().ok()),
     }

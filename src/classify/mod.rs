@@ -17,6 +17,7 @@ mod kubelet_error;
 mod messages;
 mod normalize;
 mod pattern;
+mod refusal;
 mod rules;
 mod steps;
 
@@ -26,4 +27,5 @@ pub use kubelet_error::kubelet_error;
 pub use messages::{
     Context, Message, context, ends_message, has_other_subject, messages, says_pull_failed,
 };
+pub use refusal::refusal_reason;
 pub use rules::release as release_rules;

@@ -267,7 +267,7 @@ pub fn entry(cause: Cause) -> Entry {
             "The registry wants a login and none was sent. The image is private, or it does not \
              exist and the registry will not say so.",
             "Check the image's name. Give the pod an imagePullSecret for this registry, in the \
-             pod's own namespace, or give the node credentials.",
+             pod's own namespace. Only a static pod needs a login on the node.",
         ],
         Cause::BadCredentials => [
             "The registry rejected the login that was sent: it is wrong, expired or not allowed \
@@ -299,6 +299,11 @@ pub fn entry(cause: Cause) -> Entry {
             "A mirror still serves the image, and the registry behind it does not. It is lost when \
              the mirror drops its copy.",
             "Copy the image to a registry that you control, or move to a tag that still exists.",
+        ],
+        Cause::NameMoved => [
+            "The name still resolves, but its publisher has moved its images to another. The old \
+             name may stop working.",
+            "Use the publisher's new name, or copy the image to a registry that you control.",
         ],
         Cause::QuotaSpared => [
             "The name resolves, and the probe went no further, to keep half of the registry's pull \
@@ -414,7 +419,7 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::OverBudget => [
             "The probe stopped, because the image is larger than it may download.",
-            "Raise the budget, or probe at sample depth.",
+            "Raise full_depth_budget in the agent's config, or probe at sample depth.",
         ],
         Cause::UnpackNoSpace => [
             "The file system that holds the runtime's snapshots ran out of bytes or inodes while \

@@ -5,6 +5,7 @@
 //! and fixed wording.
 
 mod logins;
+mod mistake;
 mod probed;
 #[cfg(test)]
 mod tests;
@@ -18,10 +19,10 @@ use super::{
 };
 use crate::{
     model::{
-        Cause, Finding, Host, ImageResult, KubeletError, PodDiagnosis, PodIdentity, PodSecrets,
-        Redactor, Stage, Verdict, text,
+        Cause, Finding, Host, ImageResult, KubeletError, Mistake, PodDiagnosis, PodIdentity,
+        PodSecrets, PullSecrets, Redactor, Reference, Stage, Verdict, text,
     },
-    verdict::logins::needs_login,
+    verdict::{logins::needs_login, mistakes},
 };
 
 /// Whose image it is.
@@ -55,19 +56,44 @@ pub fn diagnosis(probed: &Probed, needed_by: NeededBy<'_>) -> Option<PodDiagnosi
     };
     let image = text::printable(&result.image, 400);
     let opening = format!("{subject} \"{image}\" {outcome}");
+    if let Some(advice) = known_mistake(probed, needed_by).as_ref().and_then(mistake::advice) {
+        return Some(PodDiagnosis(format!("{opening} {advice}")));
+    }
     // Where a login is at fault, what to do about this pod's is more use than the general advice.
-    let fix = fix.filter(|_| !(cause.is_some_and(is_about_login) && logins.has_steps));
+    let is_login_at_fault = cause.is_some_and(is_about_login);
+    let meaning = meaning.filter(|_| !(is_login_at_fault && logins.names_mistake));
+    let fix = fix.filter(|_| !(is_login_at_fault && logins.has_steps));
     let fix = fix.map(|fix| format!("Fix: {fix}"));
     let parts = [Some(&*opening), meaning, fix.as_deref()].into_iter().flatten();
     let parts: Vec<_> = parts.chain(logins.sentences.iter().map(String::as_str)).collect();
     Some(PodDiagnosis(parts.join(" ")))
 }
 
+/// The probe's, or where that has no verdict, the one that kubelet's error shows.
+fn known_mistake(probed: &Probed, needed_by: NeededBy<'_>) -> Option<Mistake> {
+    let Probed { result, verdict, .. } = probed;
+    if let Some(found) = result.reason().and_then(|reason| reason.mistake.as_deref()) {
+        return Some(found.clone());
+    }
+    let is_open = result.failure.is_none() && !verdict.did_not_recur;
+    let error = verdict.kubelet_error.as_ref().filter(|_| is_open)?;
+    let secrets = match needed_by {
+        NeededBy::Pod(_, secrets) => secrets.merged(),
+        NeededBy::Sandbox => PullSecrets::default(),
+    };
+    mistakes::of_kubelets_error(error, result.reference.as_ref()?, &secrets, None)
+}
+
 /// For a pod that has waited too long for its probe.
 pub fn pending(image: &str, error: &KubeletError) -> Option<PodDiagnosis> {
     error.stage()?;
     let entry = error.cause().map(catalog::entry);
-    let advice = entry.map(|Entry { meaning, fix }| format!(" {meaning} Fix: {fix}"));
+    let general = entry.map(|Entry { meaning, fix }| format!("{meaning} Fix: {fix}"));
+    let found = image.parse::<Reference>().ok().and_then(|image| {
+        mistakes::of_kubelets_error(error, &image, &PullSecrets::default(), None)
+    });
+    let advice = found.as_ref().and_then(mistake::advice).or(general);
+    let advice = advice.map(|advice| format!(" {advice}"));
     Some(about(
         image,
         &format!(

@@ -1,7 +1,7 @@
 //! What an audit warns of.
 
-use super::catalog;
-use crate::model::{Cause, Finding, observation::Forecast, text};
+use super::{catalog, registry::mistake::with_move, remedy::Command};
+use crate::model::{Cause, Finding, Mistake, Move, Reference, observation::Forecast, text};
 
 pub(super) fn forecast(forecast: &Forecast) -> Finding {
     let found = |summary: String| Finding::new(forecast.cause(), summary);
@@ -17,12 +17,28 @@ pub(super) fn forecast(forecast: &Forecast) -> Finding {
             "The mirror {mirror} serves the image, but {upstream} does not ({cause}). It is lost \
              when the mirror drops its copy."
         )),
+        Forecast::NameMoved { old, moved, new } => return old_name(old, moved, new.as_deref()),
         Forecast::ExpiresSoon { host, left } => found(format!(
             "The certificate of {host} expires in {}, and then every pull from it fails.",
             text::duration(*left)
         )),
     };
     finding.fix(catalog::entry(forecast.cause()).fix)
+}
+
+fn old_name(old: &Reference, moved: &Move, new: Option<&str>) -> Finding {
+    let summary =
+        format!("{old} still resolves, but its publisher has moved its images elsewhere.");
+    let finding = Finding::new(Cause::NameMoved, summary).about(old);
+    let Some(new) = new else {
+        return finding.and(format!("That was in {}.", moved.date)).fix(
+            "Its new name did not resolve from here. Copy the image to a registry that you \
+             control, while it can still be pulled.",
+        );
+    };
+    let lead = "Use the new name before the old one goes. It was tried, and resolves:";
+    with_move(finding.command(lead, Command::UseImageName(new)), moved)
+        .with_mistake(Mistake::NameMoved { image: new.into() })
 }
 
 /// The warning that a missing platform becomes, where the image pulls on other nodes.

@@ -1,9 +1,11 @@
 //! What someone got wrong: a table's row, and the summary and fix that lead a result.
 
+mod refusal;
+mod secret;
+
+pub(super) use self::refusal::{FIREWALL_FIX, LOCKED_FIX, role_for};
 use super::remedy::Command;
-use crate::model::{
-    Finding, Host, ImageResult, Mistake, ObjectName, Quoted, SecretFlaw, Verdict, text,
-};
+use crate::model::{Finding, ImageResult, Mistake, ObjectName, Verdict, text};
 
 const ROW_LIMIT: usize = 200;
 
@@ -11,16 +13,18 @@ const ROW_LIMIT: usize = 200;
 /// only a newer release knows.
 pub fn row(mistake: &Mistake) -> Option<String> {
     let words = match mistake {
-        Mistake::NoSecret { registry } => format!("no pull secret for {registry}"),
-        Mistake::PullSecret { secret, flaw, .. } => secret_row(&secret.name, flaw)?,
+        Mistake::NoSecret { .. } => "no pull secret, or no such repository".into(),
+        Mistake::PullSecret { secret, flaw, .. } => secret::row(&secret.name, flaw)?,
         Mistake::LateServiceAccount { .. } => {
             "the pod is older than its service account's secret".into()
         }
+        Mistake::ExpiredLogin { .. } => "the registry token has expired".into(),
         Mistake::ProviderFails { provider } => format!("credential provider {provider} fails"),
         Mistake::MirrorPassword { mirror } => format!("wrong password for mirror {mirror}"),
         Mistake::RegistryFirewall { registry } => format!("blocked by the firewall of {registry}"),
         Mistake::MissingRole { secret, .. } => format!("{} lacks a role", account(secret.as_ref())),
         Mistake::LockedAccount { secret, .. } => format!("{} is locked", account(secret.as_ref())),
+        Mistake::InvalidName { .. } => "the image's name is not valid".into(),
         Mistake::TagSpelling { tag, image } => {
             format!("no tag {tag}; {} exists", image.rsplit(':').next().unwrap_or(image))
         }
@@ -29,25 +33,6 @@ pub fn row(mistake: &Mistake) -> Option<String> {
         Mistake::Unknown => return None,
     };
     Some(text::printable(&words, ROW_LIMIT))
-}
-
-fn secret_row(name: &str, flaw: &SecretFlaw) -> Option<String> {
-    Some(match flaw {
-        SecretFlaw::Missing => format!("secret {name} does not exist"),
-        SecretFlaw::InOtherNamespace { namespace } => {
-            format!("secret {name} is in namespace {namespace}")
-        }
-        SecretFlaw::WrongType { secret_type } => {
-            format!("secret {name} has the type {secret_type}")
-        }
-        SecretFlaw::OtherHost { .. } => format!("secret {name} is for another host"),
-        SecretFlaw::OtherPath { .. } => format!("secret {name} is for another path"),
-        SecretFlaw::Malformed => format!("secret {name} is malformed"),
-        SecretFlaw::Expired { .. } => format!("the token in secret {name} has expired"),
-        SecretFlaw::Refused => format!("the login in secret {name} is refused"),
-        SecretFlaw::RefusedForPublicImage => format!("secret {name} is refused, and not needed"),
-        SecretFlaw::Unknown => return None,
-    })
 }
 
 fn account(secret: Option<&ObjectName>) -> String {
@@ -70,34 +55,39 @@ pub fn lead(result: &mut ImageResult, mistake: Mistake) {
 }
 
 impl Finding {
-    /// See [`lead`].
-    pub(super) fn led_by(self, mistake: Mistake) -> Self {
-        let Some(worded) = word(&self, &mistake) else { return self };
+    /// Names the mistake of a finding whose words are already that mistake's.
+    pub(super) fn with_mistake(self, mistake: Mistake) -> Self {
         let subject = match &mistake {
             Mistake::LateServiceAccount { account, .. } => Some(account.to_string()),
-            Mistake::ProviderFails { provider } => Some(provider.clone()),
+            Mistake::ExpiredLogin { source, .. } => Some(source.clone()),
             other => other.secret().map(ToString::to_string),
         };
+        subject.into_iter().fold(Self { mistake: Some(Box::new(mistake)), ..self }, Self::about)
+    }
+
+    /// See [`lead`].
+    pub(super) fn led_by(self, mistake: Mistake) -> Self {
+        match word(&self, &mistake) {
+            Some(worded) => self.reworded(worded).with_mistake(mistake),
+            None => self.with_mistake(mistake),
+        }
+    }
+
+    /// Takes the summary, fix and subject of `worded`, and keeps the first summary as evidence.
+    pub(super) fn reworded(self, worded: Self) -> Self {
         let symptom = (!self.evidence.contains_key("symptom")).then_some(self.summary);
-        let finding = Self {
-            host: self.host,
-            evidence: self.evidence,
-            mistake: Some(Box::new(mistake)),
-            ..worded
-        };
-        subject.into_iter().fold(finding.with("symptom", symptom), Self::about)
+        Self { host: self.host, evidence: self.evidence, ..worded }.with("symptom", symptom)
     }
 }
 
-fn word(symptom: &Finding, mistake: &Mistake) -> Option<Finding> {
-    let found = |summary: String| Finding::new(symptom.cause, summary);
+/// None for those that are worded where their evidence is at hand.
+pub(super) fn word(symptom: &Finding, mistake: &Mistake) -> Option<Finding> {
+    let cause = symptom.cause;
+    let found = |summary: String| Finding::new(cause, summary);
     Some(match mistake {
-        Mistake::NoSecret { registry } => {
-            found(format!("{registry} wants a login, and the pod names no pull secret."))
-                .fix(format!("Add a pull secret for {registry} to the pod's imagePullSecrets."))
-        }
+        Mistake::NoSecret { registry } => secret::none(cause, registry),
         Mistake::PullSecret { secret, registry, flaw } => {
-            fix_secret(found(secret_summary(secret, registry, flaw)?), secret, registry, flaw)
+            secret::flawed(cause, secret, registry, flaw)?
         }
         Mistake::LateServiceAccount { account, secrets } => found(format!(
             "The service account {account} got the pull secret {} after this pod was made. A pod \
@@ -105,76 +95,28 @@ fn word(symptom: &Finding, mistake: &Mistake) -> Option<Finding> {
             text::list(secrets)
         ))
         .fix("Delete the pod, or restart its workload. The new pod gets the secret."),
-        Mistake::TagSpelling { tag, image } => {
-            found(format!("There is no tag {tag}, but {image} exists."))
-                .command("Use the name as the registry spells it:", Command::UseImageName(image))
+        Mistake::ExpiredLogin { source, at } => secret::expired(cause, source, *at),
+        Mistake::RegistryFirewall { registry } => refusal::firewall(cause, registry),
+        Mistake::MissingRole { registry, secret, permission } => {
+            refusal::missing_role(cause, registry, secret.as_ref(), permission.as_deref())
         }
-        Mistake::NameMoved { image } => found(format!("The image has moved to {image}."))
-            .command("Use its new name:", Command::UseImageName(image)),
-        // These are worded where their evidence is at hand.
+        Mistake::LockedAccount { registry, secret } => {
+            refusal::locked(cause, registry, secret.as_ref())
+        }
+        Mistake::TagSpelling { tag, image } => {
+            found(format!("There is no tag {tag}, but {image} exists.")).command(
+                "Write the tag as the registry has it. This name was tried, and resolves:",
+                Command::UseImageName(image),
+            )
+        }
+        Mistake::NameMoved { image } => {
+            found(format!("Its publisher has moved the image to {image}."))
+                .command("Use that name. It was tried, and resolves:", Command::UseImageName(image))
+        }
         Mistake::ProviderFails { .. }
         | Mistake::MirrorPassword { .. }
-        | Mistake::RegistryFirewall { .. }
-        | Mistake::MissingRole { .. }
-        | Mistake::LockedAccount { .. }
+        | Mistake::InvalidName { .. }
         | Mistake::NoSuchTag { .. }
         | Mistake::Unknown => return None,
     })
-}
-
-fn secret_summary(secret: &ObjectName, registry: &Host, flaw: &SecretFlaw) -> Option<String> {
-    Some(match flaw {
-        SecretFlaw::Missing => format!("The pull secret {secret} does not exist."),
-        SecretFlaw::InOtherNamespace { namespace } => format!(
-            "The pull secret {secret} does not exist. Namespace {namespace} has one of that name, \
-             but a pod can use only the secrets of its own namespace."
-        ),
-        SecretFlaw::WrongType { secret_type } => format!(
-            "The pull secret {secret} has the type {secret_type}, and kubelet reads only \
-             kubernetes.io/dockerconfigjson."
-        ),
-        SecretFlaw::OtherHost { keys } if keys.is_empty() => {
-            format!("The pull secret {secret} holds no login.")
-        }
-        SecretFlaw::OtherHost { keys } => format!(
-            "The pull secret {secret} is for {}, and the image is on {registry}.",
-            text::list(keys)
-        ),
-        SecretFlaw::OtherPath { keys } => format!(
-            "The pull secret {secret} is only for {}, and the image is not under that path.",
-            text::list(keys)
-        ),
-        SecretFlaw::Malformed => format!("Kubelet cannot read the pull secret {secret}."),
-        SecretFlaw::Expired { at: None } => format!("The token in secret {secret} has expired."),
-        SecretFlaw::Expired { at: Some(at) } => {
-            format!("The token in secret {secret} expired at {at}.")
-        }
-        SecretFlaw::Refused | SecretFlaw::RefusedForPublicImage => {
-            format!("{registry} rejects the login in secret {secret}.")
-        }
-        SecretFlaw::Unknown => return None,
-    })
-}
-
-fn fix_secret(
-    finding: Finding,
-    secret: &ObjectName,
-    registry: &Host,
-    flaw: &SecretFlaw,
-) -> Finding {
-    let (lead, name) = match flaw {
-        SecretFlaw::Missing | SecretFlaw::InOtherNamespace { .. } => {
-            ("Create it, in the pod's own namespace:", secret.name.as_str())
-        }
-        // A secret that exists may serve another registry, or something else, so it stays.
-        SecretFlaw::WrongType { .. }
-        | SecretFlaw::OtherHost { .. }
-        | SecretFlaw::OtherPath { .. } => {
-            ("Create another secret, and add its name to imagePullSecrets:", "NEW-NAME")
-        }
-        _ => return finding.fix(format!("Put a current login for {registry} in that secret.")),
-    };
-    let namespace = &Quoted::of(&secret.namespace);
-    finding
-        .command(lead, Command::CreatePullSecret { namespace, name: &Quoted::of(name), registry })
 }

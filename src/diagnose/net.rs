@@ -6,14 +6,16 @@ pub mod dns;
 pub mod handshake;
 pub mod hint;
 
+use std::net::SocketAddr;
+
 use super::{
     context::Origin,
     registry::{refusal, transfer},
 };
 use crate::{
     model::{
-        Cause, Finding,
-        observation::{NetError, NetFault},
+        Cause, Finding, Stage,
+        observation::{NetError, NetFault, Path},
         profile::NodeProfile,
         text,
     },
@@ -29,7 +31,28 @@ pub fn fault(
 ) -> Finding {
     let change = change::for_net(net, origin.map(|origin| &origin.fault.place));
     let route = origin.map(|origin| origin.pull.route);
-    describe(cause, net, node, origin).make_change(change, &net.host, route, node)
+    let finding = describe(cause, net, node, origin).make_change(change, &net.host, route, node);
+    match &net.error {
+        NetError::Dns(failure) if cause == Cause::DnsTimeout => finding
+            .with("source", net.path.source)
+            .with("destination", failure.server.map(|server| SocketAddr::new(server, 53))),
+        _ if cause.stage() == Stage::Connect
+            || matches!(cause, Cause::Handshake | Cause::LargeClientHello) =>
+        {
+            with_ends(finding, &net.path)
+        }
+        _ => finding,
+    }
+}
+
+/// Adds both ends of the connection, which is what a firewall's rule is written from.
+pub fn with_ends(finding: Finding, path: &Path) -> Finding {
+    let target = path.target_with_port();
+    let destination = match &path.proxy {
+        Some(proxy) => format!("{target}, through the proxy {}", proxy.host),
+        None => target.to_string(),
+    };
+    finding.with("source", path.source).with("destination", destination)
 }
 
 fn describe(
@@ -40,7 +63,10 @@ fn describe(
 ) -> Finding {
     match (&net.error, origin) {
         (NetError::Dns(failure), _) => dns::failure(net, failure, node),
-        (NetError::Tcp(tried), _) => connect::not_connected(cause, net, tried, node),
+        (NetError::Tcp(tried), _) => {
+            let is_mirror = origin.is_some_and(|origin| origin.fault.place.endpoint.is_mirror);
+            connect::not_connected(cause, net, tried, is_mirror, node)
+        }
         (NetError::Closed { during, reset }, _) => connect::closed(net, *during, *reset, node),
         (NetError::Mtu { during }, _) => connect::mtu(net, *during, node),
         (NetError::Proxy { needs_login: true, said, .. }, _) => {

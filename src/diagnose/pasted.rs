@@ -94,7 +94,7 @@ fn for_stage(stage: Option<Stage>) -> Entry {
         Some(Stage::Auth) => (
             "The registry refused the pull because it had no valid login.",
             "Give the pod a current imagePullSecret for this registry, in the pod's own namespace, \
-             or renew the node's credentials.",
+             or renew the login that it has.",
         ),
         Some(Stage::Manifest) => (
             "The registry gave an unexpected answer to the request for the manifest.",
@@ -168,8 +168,8 @@ fn open_question(stage: Option<Stage>, cause: Option<Cause>) -> &'static str {
              MTU are right."
         }
         (Some(Stage::Auth), _) => {
-            "The text cannot tell which login, if any, was sent. On the node, pullprobe --pod \
-             NAMESPACE/NAME tries the pod's own secrets."
+            "The text cannot tell which login, if any, was sent. kubectl pullprobe why tries the \
+             pod's own secrets."
         }
         (Some(Stage::Manifest), _) => {
             "The text cannot tell whether the registry, a mirror or a proxy gave this answer."
@@ -200,8 +200,7 @@ pub fn note(context: Context, errors: &[(Option<Stage>, Option<Cause>)]) -> Opti
     Some(match context {
         Context::BackOff if errors.is_empty() => {
             "ImagePullBackOff and ErrImagePull say only that a pull failed. The reason is in the \
-             pod's \"Failed to pull image\" event; or run pullprobe --pod NAMESPACE/NAME on its \
-             node."
+             pod's \"Failed to pull image\" event; or run kubectl pullprobe why."
         }
         Context::BackOff => return None,
         Context::MissingSecret if errors.is_empty() => {

@@ -6,8 +6,9 @@ mod secrets;
 
 use super::runtime::terms::terms;
 use crate::model::{
-    Cause, Depth, Finding, ImageResult, LoginProblem, PodDetails, PodImage, PodReport, PodSecrets,
-    PullPolicy, Quoted, Reference, Report, Stage, Verdict, Wait, profile::NodeProfile,
+    Cause, Depth, Finding, Host, ImageResult, LoginProblem, LoginSource, Mistake, ObjectName,
+    PodDetails, PodImage, PodReport, PodSecrets, PullPolicy, Quoted, Reference, Report, SecretFlaw,
+    Stage, Verdict, Wait, profile::NodeProfile,
 };
 
 pub fn never_pulled(node: &NodeProfile) -> Finding {
@@ -40,12 +41,24 @@ pub fn presence_unknown(node: &NodeProfile) -> Finding {
     ))
 }
 
-pub fn malformed_secret(LoginProblem { source, why }: &LoginProblem) -> Finding {
+/// `registry` is the one in the image's name.
+pub fn malformed_secret(
+    LoginProblem { source, why }: &LoginProblem,
+    registry: Option<&Host>,
+) -> Finding {
     let summary =
         format!("Kubelet cannot read {source}, and fails every pull of the pod over it: {why}.");
     let fix = "Correct the secret: each auth field in it must be USER:PASSWORD in base64. Or take \
         it out of imagePullSecrets.";
-    Finding::new(Cause::CredentialsUnusable, summary).about(source).fix(fix)
+    let finding = Finding::new(Cause::CredentialsUnusable, summary).about(source).fix(fix);
+    let (LoginSource::PullSecret(name), Some(registry)) = (source, registry) else {
+        return finding;
+    };
+    finding.with_mistake(Mistake::PullSecret {
+        secret: ObjectName::parse(name.as_str()),
+        registry: registry.clone(),
+        flaw: SecretFlaw::Malformed,
+    })
 }
 
 /// Adds what the pod has to do with each result. The results are in the order of `pod.images`.
@@ -73,10 +86,21 @@ pub fn annotate_result(
     references: &[Reference],
 ) {
     if image.uses_pull_secrets() {
-        result.warnings.extend(secrets::findings(secrets, result, references));
+        secrets::annotate(result, secrets, references);
     }
     if is_side_loaded(result, image.pull_policy) {
         result.failure = result.failure.take().map(|failure| failure.and(SIDE_LOADED));
+    }
+}
+
+/// Puts `crictl` in the place of the node's own command, for a plugin's user who has neither that
+/// command nor its flags. The results of a released agent name it too.
+pub fn for_plugin(result: &mut ImageResult) {
+    const REAL_PULL: &str = "pullprobe IMAGE --runtime-pull";
+    for finding in result.failure.iter_mut().chain(&mut result.warnings) {
+        finding.fix = (finding.fix)
+            .replace(&format!("{REAL_PULL} or `crictl pull`"), REAL_PULL)
+            .replace(REAL_PULL, "crictl pull IMAGE");
     }
 }
 

@@ -4,6 +4,7 @@ pub mod auth;
 pub mod image;
 mod manifest;
 pub mod misplaced_login;
+pub mod mistake;
 pub mod reference;
 pub mod refusal;
 pub mod transfer;
@@ -16,10 +17,10 @@ use super::{
 };
 use crate::{
     model::{
-        Finding, LoginSource, Stage,
+        Cause, Finding, LoginSource, RefusalReason, Stage,
         observation::{Detail, NetFault, RegistryFault, Role},
     },
-    verdict::logins::needs_login,
+    verdict::{logins::needs_login, mistakes},
 };
 
 pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
@@ -55,7 +56,17 @@ pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
         Some(LoginSource::PullSecret(name)) if needs_login(fault.cause) => finding.about(name),
         _ => finding,
     };
-    finding
+    let finding = match mistakes::of_refusal(fault, pull.reference) {
+        Some(found) => mistake::lead(finding, found, pull),
+        None => finding,
+    };
+    let filtered = fault.refusal().filter(|refusal| {
+        refusal.reason == Some(RefusalReason::Firewall)
+            || matches!(fault.cause, Cause::ManifestForbidden | Cause::LayerForbidden)
+    });
+    filtered
+        .into_iter()
+        .fold(finding, |finding, refusal| net::with_ends(finding, &refusal.path))
         .with("role", role(fault, pull).filter(|_| !fault.net().is_some_and(NetFault::is_at_proxy)))
 }
 

@@ -10,7 +10,10 @@ use crate::{
         Cause, Depth, Finding, ImageResult, KubeletError, LoginProblem, PullSecrets, Quoted,
         Redactor, Stage, StageResult, Status, text,
     },
-    verdict::unseen::{self, Failure, KubeletsFailure},
+    verdict::{
+        mistakes,
+        unseen::{self, Failure, KubeletsFailure},
+    },
 };
 
 /// From kubelet's error and the pod's secrets alone. `why` says what kept the probe from the node.
@@ -25,8 +28,16 @@ pub fn result(
     let judgement = unseen::judge(&parsed, error, secrets);
     let failure = judgement.failure.map(|failure| match failure {
         Failure::InvalidName(why) => reference::invalid(&shown, why),
-        Failure::MalformedSecret(problem) => pod::malformed_secret(problem),
-        Failure::Kubelets(failure) => kubelets(&failure),
+        Failure::MalformedSecret(problem) => {
+            pod::malformed_secret(problem, parsed.as_ref().ok().map(|image| &image.registry))
+        }
+        Failure::Kubelets(failure) => {
+            let mistake = parsed
+                .as_ref()
+                .ok()
+                .and_then(|image| mistakes::of_kubelets_error(failure.error, image, secrets, None));
+            mistake.into_iter().fold(kubelets(&failure), Finding::led_by)
+        }
     });
     let basis = if failure.is_some() {
         "This rests on kubelet's error and the pod's secrets."

@@ -134,6 +134,9 @@ pub fn keyring(data: &[u8]) {
     for format in [KeyringFormat::ConfigJson, KeyringFormat::Dockercfg] {
         let Ok(keyring) = Keyring::parse(data, format, &LoginSource::Kubelet) else { continue };
         let logins = keyring.lookup(&image);
+        for login in &logins {
+            assert!(login.name().expires.is_none() || login.secret.expose().contains("eyJ"));
+        }
         // A login goes only to a host that its key names.
         let may_match = |key: &str| key.contains("example") || key.contains(['*', '?', '[', '\\']);
         assert!(logins.is_empty() || keyring.keys().any(may_match));

@@ -131,6 +131,8 @@ causes! {
         // The tag no longer gives the digest that runs.
         TagMoved = "tag_moved",
         OnlyOnMirror = "only_on_mirror",
+        // The name still resolves, and its publisher has moved on to another.
+        NameMoved = "name_moved",
         // An audit went no further, so as not to use up a registry's pull quota.
         QuotaSpared = "quota_spared",
         NoPlatform = "no_platform",

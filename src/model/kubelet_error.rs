@@ -1,6 +1,6 @@
 //! Kubelet's last error for a pod's image, which is a witness of the real pull.
 
-use super::{Cause, Classified, Digest, Stage};
+use super::{Cause, Classified, Digest, RefusalReason, Stage};
 
 /// Longer than an error that quotes two signed URLs.
 const MAX_TEXT: usize = 16 << 10;
@@ -33,6 +33,7 @@ pub struct KubeletError {
     pub digests: Vec<Digest>,
     /// The size of a blob that ended early, which is all that containerd says of which it was.
     pub size: Option<u64>,
+    pub refusal: Option<RefusalReason>,
 }
 
 impl KubeletError {

@@ -7,7 +7,7 @@ use base64::{
     engine::general_purpose::{STANDARD, STANDARD_NO_PAD},
 };
 
-use super::{Quoted, Redactor, Secret};
+use super::{Quoted, Redactor, Secret, token_expiry::token_expiry};
 
 /// Some registries take a token as the user name, so a longer name is not shown.
 const LONGEST_USER_NAME: usize = 32;
@@ -82,6 +82,7 @@ impl Login {
             },
             source: self.source.clone(),
             ends_with_whitespace: self.secret.expose().ends_with(char::is_whitespace),
+            expires: token_expiry(&self.secret),
         }
     }
 }
@@ -93,6 +94,8 @@ pub struct LoginName {
     pub source: LoginSource,
     /// Of the password, as `echo` without `-n` leaves it.
     pub ends_with_whitespace: bool,
+    /// Where the password is a token that says so itself.
+    pub expires: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,7 +110,7 @@ pub enum User {
 
 impl LoginName {
     pub fn token_in(source: LoginSource) -> Self {
-        Self { user: User::Token, source, ends_with_whitespace: false }
+        Self { user: User::Token, source, ends_with_whitespace: false, expires: None }
     }
 }
 

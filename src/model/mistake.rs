@@ -12,13 +12,16 @@ use super::Host;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Mistake {
-    /// The registry wants a login, and the pod names no pull secret.
+    /// The registry wants a login, and the pod has no pull secret for it. A repository that does not
+    /// exist is refused in the same way.
     NoSecret { registry: Host },
     /// A pull secret that the pod names gives no login that works. `registry` is the one in the
     /// image's name, which is the key that the secret needs.
     PullSecret { secret: ObjectName, registry: Host, flaw: SecretFlaw },
     /// The account got these pull secrets after the pod was made. Only a new pod gets them.
     LateServiceAccount { account: ObjectName, secrets: Vec<String> },
+    /// A token has expired that is in none of the pod's secrets. `source` says where it is.
+    ExpiredLogin { source: String, at: Option<jiff::Timestamp> },
     /// One of kubelet's credential providers matches the image, and fails.
     ProviderFails { provider: String },
     /// A mirror refuses the `Authorization` header in the node's settings for it.
@@ -29,6 +32,8 @@ pub enum Mistake {
     MissingRole { registry: Host, secret: Option<ObjectName>, permission: Option<String> },
     /// The registry takes no more logins from the account or address, after too many wrong ones.
     LockedAccount { registry: Host, secret: Option<ObjectName> },
+    /// The name is not valid, and `meant` is what is left without its slip. That was not tried.
+    InvalidName { meant: String },
     /// The tag exists in another spelling. `image` is the whole name, and was seen to resolve.
     TagSpelling { tag: String, image: String },
     /// The repository exists, and has no such tag in any spelling.
@@ -60,6 +65,8 @@ pub enum SecretFlaw {
     OtherPath {
         keys: Vec<String>,
     },
+    /// Its key fits, and has no user name and password.
+    NoPassword,
     /// Kubelet cannot parse it, and fails every pull of the pod for as long as the pod names it.
     Malformed,
     /// `at` is known where the token itself says when it expires.

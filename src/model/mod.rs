@@ -18,6 +18,7 @@ mod keyring;
 mod kubelet_error;
 mod login;
 mod mistake;
+mod moved_names;
 mod name_servers;
 mod node_kind;
 pub mod observation;
@@ -26,6 +27,7 @@ mod pod;
 pub mod profile;
 mod pulls;
 mod reference;
+mod refusal_reason;
 mod report;
 pub mod request;
 pub mod runtime;
@@ -36,8 +38,10 @@ mod serialise;
 mod settings;
 mod shared_run;
 mod stage;
+pub mod tag_spelling;
 pub mod text;
 mod timing;
+mod token_expiry;
 mod unknown;
 
 use self::serialise::serde_as_text;
@@ -57,6 +61,7 @@ pub use keyring::{InvalidKeyring, Keyring, KeyringEntry, KeyringFormat, PullSecr
 pub use kubelet_error::{ErrorText, KubeletError};
 pub use login::{Identity, Login, LoginList, LoginName, LoginProblem, LoginSource, decode_auth};
 pub use mistake::{Mistake, ObjectName, SecretFlaw};
+pub use moved_names::Move;
 pub use name_servers::NameServers;
 pub use node_kind::KindKey;
 pub use platform::Platform;
@@ -66,6 +71,7 @@ pub use pod::{
 };
 pub use pulls::{Download, DownloadState, PullsReport};
 pub use reference::{ImageName, InvalidReference, Reference};
+pub use refusal_reason::RefusalReason;
 pub use report::{
     Attempt, ImageResult, Node, PodReport, RateLimit, ReceivedReport, Report, SCHEMA_VERSION,
     SettingsView, StageResult, Step, Verdict,

@@ -83,6 +83,7 @@ impl Connector {
             proxy: self.proxy.choose(&request.url).cloned(),
             resolution: None,
             peer: None,
+            source: None,
             works_at: Vec::new(),
         };
         let began = Instant::now();
@@ -105,6 +106,7 @@ impl Connector {
             outcome = Box::pin(dial.run(self.limits.dial(request.dial_timeout))) => outcome,
             () = patience => Err(dial.timed_out()),
         };
+        let outcome = outcome.inspect_err(|error| dial.note_source(error));
         let outcome = outcome.map_err(|error| dial.fault(error));
         let Dial { log, trail, lookup_wait, .. } = dial;
         let opening = Arc::new(Opening { log: Arc::new(log), trail, began, lookup_wait });
@@ -150,6 +152,16 @@ impl Dial<'_> {
         self.at.port().unwrap_or(self.log.path.port)
     }
 
+    /// Where no connection came about, the kernel's routes say which address it had.
+    fn note_source(&mut self, error: &NetError) {
+        let towards = match error {
+            NetError::Tcp(tried) => tried.first().map(|&(address, _)| address),
+            NetError::Dns(failure) => failure.server.map(|server| SocketAddr::new(server, 53)),
+            _ => return,
+        };
+        self.log.path.source = towards.and_then(|address| tcp::source_towards(address).ok());
+    }
+
     fn timed_out(&self) -> NetError {
         let path = &self.log.path;
         if path.peer.is_none() {
@@ -186,6 +198,7 @@ impl Dial<'_> {
             .peer_addr()
             .map_err(|_| NetError::Closed { during: Phase::Handshake, reset: true })?;
         self.log.path.peer = Some(peer);
+        self.log.path.source = stream.local_addr().ok().map(|local| local.ip());
         // An unusable family fails at once, and is how most nodes live.
         failed.retain(|(address, error)| {
             address.is_ipv4() == peer.is_ipv4() || *error == io::ErrorKind::TimedOut

@@ -72,17 +72,23 @@ pub async fn dial(
     Ok((stream, failed))
 }
 
+/// The address that the kernel would send from. Nothing is sent.
+pub fn source_towards(address: SocketAddr) -> io::Result<IpAddr> {
+    let any: IpAddr =
+        if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind((any, 0))?;
+    socket.connect(address)?;
+    Ok(socket.local_addr()?.ip())
+}
+
 /// The gist of RFC 6724: an address without a route goes last, and IPv6 first if the node has a
 /// source address of the same kind.
 fn preference(address: SocketAddr) -> Result<u8, Scarce> {
-    let any: IpAddr =
-        if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let source = UdpSocket::bind((any, 0))
-        .and_then(|socket| socket.connect(address).and_then(|()| socket.local_addr()));
+    let source = source_towards(address);
     if let Err(error) = &source {
         scarce::rule_out(error)?;
     }
-    Ok(match (source.map(|source| source.ip()), address.ip()) {
+    Ok(match (source, address.ip()) {
         (Ok(IpAddr::V6(from)), IpAddr::V6(to)) => {
             let is_global = |ip: Ipv6Addr| !ip.is_unique_local() && !ip.is_unicast_link_local();
             if is_global(from) && is_global(to) && from.is_loopback() == to.is_loopback() {

@@ -25,6 +25,7 @@ use crate::{
     model::{
         Cause, Host, Identity, Login, LoginName, LoginSource, Secret,
         observation::{AuthScheme, BadToken, Denial, Detail, Place, RegistryFault, Role},
+        profile::Scheme,
     },
     net::{Request, Response},
 };
@@ -154,10 +155,20 @@ impl Session<'_> {
         })
     }
 
+    /// The login in the host's `header` table, if it has one. The probe cannot name its user.
+    fn header_login(&self, place: &Place) -> Option<LoginName> {
+        let is_left_out = self.overrides.skips_verifying()
+            || self.client.logins_need_tls && place.endpoint.address.scheme == Scheme::Http;
+        let has_header = place.role == Role::Endpoint
+            && has_authorization(&place.endpoint.headers)
+            && !is_left_out;
+        has_header.then(|| LoginName::token_in(LoginSource::HostsHeader(self.rules().headers_file)))
+    }
+
     async fn fetch_token(&self, asker: &Place, authorizer: &Authorizer) -> HostResult<Arc<Token>> {
         let mut place = Place {
             role: Role::TokenService { of: asker.host.clone() },
-            login: authorizer.login.as_ref().map(Login::name),
+            login: authorizer.login.as_ref().map(Login::name).or_else(|| self.header_login(asker)),
             ..asker.clone()
         };
         let no_token = |place: &Place, why, kind: &str| {
@@ -246,7 +257,7 @@ impl Session<'_> {
             return Ok((hop, from_post));
         }
         let fault = refusal::fault(&hop.place, hop.response, self.redactor()).await;
-        let refusal = fault.refusal().filter(|it| matches!(it.status.as_u16(), 401 | 403));
+        let refusal = fault.refusal().filter(|refusal| refusal.is_of_login());
         if let Some((turn, refusal)) = turn.zip(refusal) {
             // Only a POST can carry an identity token.
             let token = login.filter(|login| login.username.is_empty());
@@ -281,6 +292,13 @@ impl Session<'_> {
             place.login =
                 Some(LoginName::token_in(LoginSource::HostsHeader(self.rules().headers_file)));
         }
+        // The host has refused that header, and the token that followed was an anonymous one.
+        let passed_header_over = token.is_some()
+            && place.login.is_none()
+            && !has_authorization(&place.endpoint.token_headers);
+        if place.login.is_none() {
+            place.login = self.header_login(&place);
+        }
         let login_is_undecodable = challenge.is_some() && self.has_undecodable_login(&place);
         let cause = if login_is_undecodable {
             Cause::BadCredentials
@@ -288,7 +306,12 @@ impl Session<'_> {
             refused_identity(&place)
         } else {
             let grants_pull = token.as_ref().and_then(|token| token.grants_pull(&repository));
-            refused_token(error, token_had_worked, grants_pull, place.login.is_some())
+            match refused_token(error, token_had_worked, grants_pull, place.login.is_some()) {
+                Cause::InsufficientScope if passed_header_over && place.login.is_some() => {
+                    Cause::BadCredentials
+                }
+                cause => cause,
+            }
         };
         let quoted = |all: Vec<String>| {
             all.iter().take(16).map(|scope| self.redactor().quote(scope)).collect()
@@ -308,6 +331,10 @@ impl Session<'_> {
         };
         place.fault(cause, Detail::Denied(denial), took)
     }
+}
+
+fn has_authorization(headers: &[(String, Secret)]) -> bool {
+    headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
 }
 
 /// The cause when a registry answers 401 to a token. `error` is the one in its challenge, and

@@ -110,7 +110,7 @@ impl Session<'_> {
             let forbidden = withheld
                 .refusal
                 .as_ref()
-                .filter(|refusal| withheld.is_sure && refusal.status == StatusCode::FORBIDDEN);
+                .filter(|refusal| withheld.is_sure && refusal.status != StatusCode::UNAUTHORIZED);
             let cause = forbidden.map_or(Cause::BadCredentials, |it| refusal_cause(&place, it));
             place.fault(cause, Detail::LoginWithheld(withheld), Duration::ZERO)
         })
@@ -181,7 +181,7 @@ impl Session<'_> {
         let refusal = refusal::read(&mut response, self.redactor()).await;
         match response.status.as_u16() {
             200..300 => LoginTest::Accepted,
-            401 | 403 => LoginTest::Refused(Box::new(refusal)),
+            _ if refusal.is_of_login() => LoginTest::Refused(Box::new(refusal)),
             _ => LoginTest::Unclear,
         }
     }

@@ -4,6 +4,7 @@ use http::{HeaderName, header};
 
 use super::refusal_cause::refusal_cause;
 use crate::{
+    classify::refusal_reason,
     model::{
         Host, Redactor,
         observation::{
@@ -107,11 +108,14 @@ fn describe(response: &Response, body: &[u8], redactor: &Redactor) -> Refusal {
         format!("{}://{}{}", request.url.scheme(), Host::of(&request.url), request.url.path());
     let kept = |name| Some((HeaderName::from_static(name), redactor.quote(response.header(name)?)));
     let text = String::from_utf8_lossy(body);
+    let may_have_reason = matches!(response.status.as_u16(), 401 | 403 | 429);
     Refusal {
         status: response.status,
         method: request.method.clone(),
         url: redactor.quote(&url),
         path: response.opening.log.path.clone(),
+        reason: may_have_reason.then(|| refusal_reason(&said)).flatten(),
+        at: jiff::Timestamp::now(),
         said: redactor.quote(&said),
         wants_tls: WANTS_TLS.iter().any(|words| text.contains(words)),
         headers: KEPT_HEADERS.into_iter().filter_map(kept).collect(),

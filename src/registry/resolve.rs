@@ -22,6 +22,7 @@ use crate::{
             TrailEntry, Want,
         },
         profile::Endpoint,
+        tag_spelling::is_respelling,
     },
 };
 
@@ -253,11 +254,12 @@ impl Session<'_> {
             tokio::join!(tokio::time::timeout(limit, again), tokio::time::timeout(limit, tags));
         match again.ok().flatten() {
             Some(Ok(())) => refusal.get_works = true,
-            Some(Err(mut again)) => {
-                if let Some(again) =
-                    again.refusal_mut().filter(|again| again.status == refusal.status)
+            Some(Err(again)) => {
+                if let Some(again) = again.refusal().filter(|again| again.status == refusal.status)
                 {
-                    (refusal.said, refusal.wants_tls) = (again.said.clone(), again.wants_tls);
+                    refusal.said = again.said.clone();
+                    refusal.reason.clone_from(&again.reason);
+                    refusal.wants_tls = again.wants_tls;
                 }
             }
             None => {}
@@ -275,7 +277,9 @@ impl Session<'_> {
                 && tag.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b))
         });
         let wanted = self.reference.tag().unwrap_or_default();
-        tags.sort_by_cached_key(|tag| strsim::osa_distance(tag, wanted));
+        tags.sort_by_cached_key(|tag| {
+            (!is_respelling(wanted, tag), strsim::osa_distance(tag, wanted))
+        });
         tags.iter().take(NEAREST_TAGS).map(|tag| self.redactor().quote(tag)).collect()
     }
 }

@@ -218,6 +218,12 @@ fn changes_nothing(warning: &Finding, result: &ImageResult) -> bool {
     let Some(failure) = &result.failure else { return false };
     match warning.cause {
         Cause::Leaked | Cause::Scanner => failure.stage < Stage::Layers,
+        // It has become the failure's mistake.
+        Cause::CredentialsUnusable
+            if failure.mistake.is_some() && warning.subject == failure.subject =>
+        {
+            true
+        }
         // Its fix has become the failure's.
         _ if warning.rehearsed && failure.rehearsed => warning.script.is_none(),
         _ => warning.is_unrelated,

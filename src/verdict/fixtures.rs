@@ -131,9 +131,17 @@ pub fn route() -> Route {
 }
 
 pub fn path(host: &str) -> Path {
-    let (target, tls) = (Host::new(host, None), Arc::default());
-    let (proxy, resolution, peer, works_at) = (None, None, None, Vec::new());
-    Path { target, port: 443, is_tls: true, tls, proxy, resolution, peer, works_at }
+    Path {
+        target: Host::new(host, None),
+        port: 443,
+        is_tls: true,
+        tls: Arc::default(),
+        proxy: None,
+        resolution: None,
+        peer: None,
+        source: Some([10, 0, 1, 7].into()),
+        works_at: Vec::new(),
+    }
 }
 
 pub fn connection(host: &str) -> Arc<ConnectionLog> {
@@ -153,6 +161,8 @@ pub fn refused(host: &str, cause: Cause, status: u16) -> RegistryFault {
         url: Quoted::default(),
         path: path(host),
         said: Quoted::default(),
+        reason: None,
+        at: jiff::Timestamp::UNIX_EPOCH,
         wants_tls: false,
         headers: Vec::new(),
         nearest_tags: Vec::new(),
@@ -271,6 +281,7 @@ pub fn walk(attempts: impl Into<Vec<PullAttempt>>) -> RegistryWalk {
         attempts: attempts.into(),
         hints: Vec::new(),
         anonymous_retry: None,
+        other_name: None,
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     AttemptVerdict, Outcome, Problem, SkipReason, StageVerdict, judge_attempt, kubelet_error,
-    logins, runtime_pull,
+    logins, mistakes, runtime_pull,
     stages::judge_stages,
     start,
     unseen_settings::{bears_on, withhold_verdict, would_change},
@@ -137,7 +137,8 @@ fn judge_walk(
     if pull.depth > Depth::Manifest && !pull.runtime.leaked_mounts.is_empty() {
         warnings.push(Fault::LeakedMounts.into());
     }
-    let outcome = logins::with_other_logins(&attempts[at], walk, at, &pull.presence);
+    let mut outcome = logins::with_other_logins(&attempts[at], walk, at, &pull.presence);
+    mistakes::note(&mut outcome, &attempts[at], walk);
     // With no daemon at all, that is the reason to give.
     if matches!(
         (&outcome, start::runtime(&pull.runtime, node)),

@@ -1,7 +1,7 @@
 //! How a pull ends, and which faults prove that it fails.
 
 use crate::model::{
-    Cause, Host, LoginName, LoginSource, Quoted, Status, Verdict,
+    Cause, Host, LoginName, LoginSource, Mistake, Quoted, Status, Verdict,
     observation::{DaemonFault, Disagreement, Fault, ImageFault},
 };
 
@@ -14,6 +14,8 @@ pub struct Problem {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Note {
+    /// What someone got wrong. It rewords the finding, so it comes before the other notes.
+    Mistake(Mistake),
     /// Another host served the pull, so this only costs time.
     PassedOver,
     NodeHasImage,

@@ -21,6 +21,8 @@ pub enum SkipReason {
     CouldNotFinish,
     /// A later stage failed while this one was still under way.
     CutShort,
+    /// It failed at a host whose fault does not lead, and no other host got through it.
+    FailedElsewhere,
     NotReached,
 }
 
@@ -56,6 +58,9 @@ pub fn judge_stages(
             _ if stage == Stage::Tls && has_passed(Stage::Auth) => skip(SkipReason::PlainHttp),
             _ if stopped_at == Some(Stage::Unmount) && stage >= Stage::Layers => {
                 skip(SkipReason::CutShort)
+            }
+            _ if entries(stage).any(|entry| entry.event.status() == Status::Fail) => {
+                skip(left_out(stage).unwrap_or(SkipReason::FailedElsewhere))
             }
             _ => skip(left_out(stage).unwrap_or(SkipReason::NotReached)),
         };

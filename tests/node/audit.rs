@@ -67,6 +67,21 @@ fn what_the_node_has_cached_hides_nothing_and_no_layer_is_read_whole() {
 }
 
 #[test]
+fn an_old_name_that_still_works_gets_a_warning() {
+    sealed(|node| {
+        let old = node.registry("k8s.gcr.io");
+        old.push("dns:1");
+        old.push("dns:2");
+        node.registry("registry.k8s.io").push("dns:1");
+        let results = audit(node, &[("k8s.gcr.io/dns:1", &[]), ("k8s.gcr.io/dns:2", &[])]);
+        for (result, new) in results.iter().zip([json!("registry.k8s.io/dns:1"), Value::Null]) {
+            assert_eq!(outline(result), "pass manifest.name_moved", "{result}");
+            assert_eq!(result["warnings"][0]["mistake"]["image"], new, "{result}");
+        }
+    });
+}
+
+#[test]
 fn it_spends_half_of_a_pull_quota_at_most() {
     sealed(|node| {
         let registry = node.registry(REGISTRY);

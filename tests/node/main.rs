@@ -33,6 +33,7 @@ mod limits;
 mod load;
 mod manifests;
 mod mirrors;
+mod mistakes;
 mod network;
 mod new_roots;
 mod other_runtimes;

@@ -47,7 +47,7 @@ pub async fn run(args: CheckArgs) -> Outcome {
     }
     let mut report = probe::run(&jobs, &args.probe, args.output, &args.node).await?;
     for (result, secrets) in report.results.iter_mut().zip(&ignored_secrets) {
-        result.warnings.extend(secrets.iter().filter_map(diagnose::manifest_secrets::wrong_type));
+        diagnose::manifest_secrets::annotate(result, secrets);
     }
     output::print_probed(&report, args.output, args.probe.timeline)
 }

@@ -3,10 +3,10 @@
 use super::probed::Probed;
 use crate::{
     model::{
-        PodIdentity, PodSecret, PodSecrets, Reference, SecretState, Verdict,
+        PodIdentity, PodSecret, PodSecrets, Reference, SecretFlaw, SecretState, Verdict,
         text::{self, shell_word},
     },
-    verdict::pod::ProviderGap,
+    verdict::{pod::ProviderGap, secrets},
 };
 
 const SECRETS_NAMED: usize = 5;
@@ -16,6 +16,8 @@ pub struct Advice {
     pub sentences: Vec<String>,
     /// It says what to run next.
     pub has_steps: bool,
+    /// It says what is wrong with a secret, so the cause needs no general explanation.
+    pub names_mistake: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,30 +25,27 @@ enum Standing {
     Missing,
     WrongType,
     Malformed,
-    OtherRegistry,
+    OtherHost,
+    OtherPath,
+    NoPassword,
     Refused,
     Unread,
     NotRefused,
 }
 
 impl Standing {
+    /// An Event names neither a secret's keys nor its type, so only the kind of flaw is kept.
     fn of(secret: &PodSecret, probed: &Probed, image: &Reference) -> Self {
-        match &secret.state {
-            SecretState::Missing => Self::Missing,
-            SecretState::WrongType(_) => Self::WrongType,
-            SecretState::Malformed(_) => Self::Malformed,
-            SecretState::Unread(_) => Self::Unread,
-            SecretState::Usable(keyring) => {
-                let logins = keyring.lookup(image);
-                let is_refused = |source| probed.verdict.refused.contains(source);
-                if logins.is_empty() {
-                    Self::OtherRegistry
-                } else if logins.iter().map(|login| &login.source).any(is_refused) {
-                    Self::Refused
-                } else {
-                    Self::NotRefused
-                }
-            }
+        match secrets::flaw(secret, image) {
+            Some(SecretFlaw::Missing) => Self::Missing,
+            Some(SecretFlaw::WrongType { .. }) => Self::WrongType,
+            Some(SecretFlaw::Malformed) => Self::Malformed,
+            Some(SecretFlaw::OtherHost { .. }) => Self::OtherHost,
+            Some(SecretFlaw::OtherPath { .. }) => Self::OtherPath,
+            Some(SecretFlaw::NoPassword) => Self::NoPassword,
+            _ if matches!(secret.state, SecretState::Unread(_)) => Self::Unread,
+            _ if probed.verdict.refused.contains(&secret.source()) => Self::Refused,
+            _ => Self::NotRefused,
         }
     }
 
@@ -55,11 +54,17 @@ impl Standing {
             Self::Missing => "is missing from the namespace",
             Self::WrongType => "is of the wrong type, and not kubernetes.io/dockerconfigjson",
             Self::Malformed => "is malformed, which fails every pull of the pod",
-            Self::OtherRegistry => "is for another registry or repository",
+            Self::OtherHost => "is for another registry",
+            Self::OtherPath => "is for another path on this registry",
+            Self::NoPassword => "holds no user name and password for this registry",
             Self::Refused => "was refused",
             Self::Unread => "is not readable by the agent",
             Self::NotRefused => "has a login for this image",
         }
+    }
+
+    fn is_a_mistake(self) -> bool {
+        !matches!(self, Self::Unread | Self::NotRefused)
     }
 }
 
@@ -67,7 +72,7 @@ pub fn for_sandbox(lacks_login: bool) -> Advice {
     let sentence = "The runtime pulls it with no pod's secret and none of kubelet's logins, so an \
                     operator must give the runtime a login, or load the image on the node.";
     let sentences = lacks_login.then(|| sentence.into()).into_iter().collect();
-    Advice { sentences, has_steps: lacks_login }
+    Advice { sentences, has_steps: lacks_login, names_mistake: false }
 }
 
 /// `lacks_login` says that a login is at fault, for kubelet or for the probe.
@@ -93,12 +98,16 @@ pub fn advice(
     let steps = next_steps(&standings, pod, image, wants_secret);
     let has_steps = !steps.is_empty() || provider.is_some();
     sentences.extend(steps);
-    Advice { sentences, has_steps }
+    let names_mistake = standings.iter().any(|(_, standing)| standing.is_a_mistake());
+    Advice { sentences, has_steps, names_mistake }
 }
 
 fn describe(standings: &[(&PodSecret, Standing)], lacks_login: bool) -> Option<String> {
     if standings.is_empty() {
-        return lacks_login.then(|| "The pod has no imagePullSecrets.".into());
+        // The agent may not read service accounts, so it cannot tell whether this one has a secret.
+        let sentence = "The pod has no imagePullSecrets. If its service account has got one since \
+                        the pod was made, only a new pod gets it.";
+        return lacks_login.then(|| sentence.into());
     }
     let one = |(secret, standing): &(&PodSecret, Standing)| {
         format!("The pull secret \"{}\" {}.", secret.name.cut_at(253), standing.words())
@@ -138,12 +147,10 @@ fn next_steps(
     };
     let (namespace, registry) = (shell_word(&pod.namespace), image.registry.to_string());
     if let Some(name) = first(&[Standing::Unread]) {
-        let pod = format!("{}/{}", pod.namespace, pod.name);
         return vec![format!(
-            "Next: check it with kubectl -n {namespace} describe secret {name}. For a verdict, an \
-             operator can add its name to the Helm value allowedSecrets.{namespace}, or run \
-             pullprobe --pod {} on the node.",
-            shell_word(&pod)
+            "Next: check it with kubectl -n {namespace} describe secret {name}. For a verdict, run \
+             kubectl pullprobe why -n {namespace}, or have an operator add its name to the Helm \
+             value allowedSecrets.{namespace}."
         )];
     }
     if !wants_secret || first(&[Standing::NotRefused]).is_some() {

@@ -1,6 +1,9 @@
 use super::*;
 use crate::{
-    model::{Keyring, KeyringFormat, PodSecret, Quoted, SecretState, samples},
+    model::{
+        Keyring, KeyringFormat, ObjectName, PodSecret, Quoted, RefusalReason, SecretFlaw,
+        SecretState, samples,
+    },
     verdict::{
         fixtures::kubelet_error,
         pod::{PodVerdict, ProviderGap},
@@ -122,7 +125,7 @@ fn each_secret_is_named_with_what_is_wrong_with_it_and_what_to_run() {
         (SecretState::Malformed(why()), "is malformed", create("NAME")),
         (usable("private.test"), "is for another registry", create("NAME")),
         (usable("registry.example.test"), "was refused", create("NAME")),
-        (SecretState::Unread(why()), "is not readable", "pullprobe --pod shop/web".into()),
+        (SecretState::Unread(why()), "is not readable", "kubectl pullprobe why -n shop".into()),
     ] {
         let text = said_with(&probed, vec![secret(state)]);
         assert_holds(&text, &[&format!("secret \"login\" {standing}"), &step]);
@@ -133,6 +136,36 @@ fn each_secret_is_named_with_what_is_wrong_with_it_and_what_to_run() {
 
     let elsewhere = failing(Cause::Nxdomain, "");
     assert!(!said_with(&elsewhere, vec![secret(SecretState::Missing)]).contains("secret"));
+}
+
+#[test]
+fn a_mistake_takes_the_place_of_the_general_advice_and_names_nothing_of_the_node() {
+    let private = || String::from("private");
+    let registry = || Host::new("private.test", None);
+    let secret = ObjectName { namespace: private(), name: "login".into() };
+    let flaw = SecretFlaw::Expired { at: None };
+    let role =
+        Mistake::MissingRole { registry: registry(), secret: None, permission: Some(private()) };
+    for (mistake, term) in [
+        (Mistake::PullSecret { secret, registry: registry(), flaw }, "\"login\" has expired"),
+        (Mistake::ExpiredLogin { source: private(), at: None }, "has expired"),
+        (Mistake::ProviderFails { provider: private() }, "credential provider"),
+        (Mistake::MirrorPassword { mirror: registry() }, "Authorization header"),
+        (Mistake::RegistryFirewall { registry: registry() }, "allow list"),
+        (role, "Grant"),
+        (Mistake::LockedAccount { registry: registry(), secret: None }, "locked"),
+        (Mistake::TagSpelling { tag: "1".into(), image: "app:v1".into() }, "\"app:v1\""),
+    ] {
+        let mut probed = failing(Cause::BadCredentials, "");
+        probed.result.failure.as_mut().unwrap().mistake = Some(Box::new(mistake));
+        let text = said(&probed);
+        assert_holds(&text, &["fails at auth: auth.bad_credentials.", term]);
+        assert!(!text.contains("create secret"), "{text}");
+        assert!(!text.replace("private endpoint", "").contains("private"), "{text}");
+    }
+    let mut probed = unsure(Cause::NoCredentials, Cause::BadCredentials);
+    probed.verdict.kubelet_error.as_mut().unwrap().refusal = Some(RefusalReason::Firewall);
+    assert_holds(&said(&probed), &["last pull at auth", "firewall"]);
 }
 
 #[test]

@@ -100,11 +100,14 @@ pub fn not_connected(
     cause: Cause,
     fault: &NetFault,
     tried: &[(SocketAddr, ErrorKind)],
+    is_mirror: bool,
     node: &NodeProfile,
 ) -> Finding {
     let (who, name) = (subject(fault), fault.host.name());
     let (port, waited) = (fault.host.port().unwrap_or(fault.path.port), text::duration(fault.took));
-    let way_round = if fault.is_at_proxy() { "" } else { ", or pull through a proxy or a mirror" };
+    let has_way_round = !(fault.is_at_proxy() || is_mirror);
+    let way_round = if has_way_round { ", or pull through a proxy or a mirror" } else { "" };
+    let source = fault.path.source.map(|address| format!(" ({address})")).unwrap_or_default();
     let (summary, fix) = match cause {
         Cause::Refused => (
             format!(
@@ -121,7 +124,7 @@ pub fn not_connected(
                 "{who} did not answer on port {port} in {waited}. A firewall that drops packets \
                  looks like this."
             ),
-            format!("Allow TCP from this node to {name}:{port}{way_round}."),
+            format!("Allow TCP from this node{source} to {name}:{port}{way_round}."),
         ),
         _ if tried.iter().all(|(address, _)| address.is_ipv6()) => (
             format!(
@@ -134,9 +137,10 @@ pub fn not_connected(
             format!(
                 "{who} cannot be reached: the node has no route to it, or a firewall prohibits it."
             ),
-            "Check the node's routes (ip route get ADDRESS) and the firewalls on the way. A \
-             cut-off node needs a proxy or a mirror."
-                .into(),
+            format!(
+                "Check the node's routes (ip route get ADDRESS) and the firewalls on the \
+                 way{way_round}."
+            ),
         ),
     };
     on_path(cause, summary, &fault.path, node).with("addresses", words::dialled(tried)).fix(fix)

@@ -20,10 +20,8 @@ pub fn did_not_recur(error: &KubeletError) -> Finding {
          mended, comes and goes, or lies beyond this depth.",
         place_and_cause(error)
     );
-    let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary).fix(
-        "Kubelet tries again within five minutes, or at once in a new pod. To make its real pull \
-         now, run pullprobe --pod NAMESPACE/NAME --runtime-pull on the node.",
-    );
+    let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary)
+        .fix("Kubelet tries again within five minutes, or at once in a new pod.");
     match error.cause().map(catalog::entry) {
         Some(entry) => finding.and(entry.meaning).fix(format!("If it fails again: {}", entry.fix)),
         None => finding,

@@ -1,105 +1,82 @@
 //! What is wrong with a pod's pull secrets, and whether that is why a pull fails.
 
 use crate::{
-    diagnose::remedy::Command,
+    diagnose::mistake,
     model::{
-        Cause, Finding, ImageResult, PodSecret, PodSecrets, Quoted, Redactor, Reference,
-        SecretState, Stage, Verdict, text,
+        Cause, Finding, ImageResult, Mistake, PodSecret, PodSecrets, Quoted, Reference, SecretFlaw,
+        SecretState, text,
     },
-    verdict::logins::needs_login,
+    verdict::secrets::{self, Relevance},
 };
 
+/// Adds a warning for each secret that gives no login, and lets the likeliest lead the failure.
+///
 /// `pod_images` holds every valid image name of the pod, since a secret may be for any of them.
-pub fn findings(
-    secrets: &PodSecrets,
-    result: &ImageResult,
-    pod_images: &[Reference],
-) -> Vec<Finding> {
-    let Some(reference) = &result.reference else { return Vec::new() };
-    let has_login = !secrets.merged().keyring.lookup(reference).is_empty();
-    let finding = |secret| {
-        let finding = problem(secret, pod_images)?;
-        Some(with_relevance(finding, relevance(result, has_login), secret, reference))
-    };
-    secrets.0.iter().filter_map(finding).collect()
-}
-
-fn problem(secret: &PodSecret, pod_images: &[Reference]) -> Option<Finding> {
-    let redactor = Redactor::default();
-    let name = redactor.quote(&secret.to_string());
-    let found = |summary: String| {
-        Finding::new(Cause::CredentialsUnusable, summary).about(&name).with("secret", &name)
-    };
-    match &secret.state {
-        SecretState::Missing => Some(found(format!("The pull secret {name} does not exist."))),
-        SecretState::WrongType(kind) => Some(found(format!(
-            "The pull secret {name} has the type {kind}, and kubelet reads only \
-             kubernetes.io/dockerconfigjson."
-        ))),
-        SecretState::Usable(keyring) => {
-            if pod_images.iter().any(|image| !keyring.lookup(image).is_empty()) {
-                return None;
-            }
-            let mut needed: Vec<_> =
-                pod_images.iter().map(|it| redactor.quote(&it.name())).collect();
-            needed.dedup();
-            let keys = text::list(keyring.keys());
-            let keys = redactor.quote(if keys.is_empty() { "nothing" } else { &keys });
-            let summary = format!("No key in the pull secret {name} matches an image of the pod.");
-            Some(found(summary).with("secret_has", &keys).with("pod_needs", needed))
-        }
-        // The probe itself reports these two, because they change its verdict.
-        SecretState::Malformed(_) | SecretState::Unread(_) => None,
+pub fn annotate(result: &mut ImageResult, secrets: &PodSecrets, pod_images: &[Reference]) {
+    let Some(image) = result.reference.clone() else { return };
+    let relevance = secrets::relevance(result, secrets);
+    let warning = |secret| warning(secret, &image, pod_images, relevance);
+    result.warnings.extend(secrets.0.iter().filter_map(warning));
+    if let Some(mistake) = secrets::leading(result, secrets, pod_images) {
+        result.failure = result.failure.take().map(|failure| lead(failure, mistake));
     }
 }
 
-/// What a secret that gives no login has to do with a result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Relevance {
-    ProbableCause,
-    /// Another of the pod's secrets has a login for the image, and the registry refused that one.
-    OtherLoginRefused,
-    Unchecked,
-    FailsElsewhere(Stage),
-    NoLoginNeeded,
-    NoPullNeeded,
-}
-
-fn relevance(result: &ImageResult, has_login: bool) -> Relevance {
-    let is_resolved = result.digest.is_some();
-    let Some(reason) = result.reason() else {
-        return if is_resolved { Relevance::NoLoginNeeded } else { Relevance::NoPullNeeded };
-    };
-    let is_refused = needs_login(reason.cause)
-        || !is_resolved && result.hosts.iter().filter_map(|host| host.cause).any(needs_login);
-    if is_refused && has_login {
-        Relevance::OtherLoginRefused
-    } else if is_refused && result.verdict == Verdict::Fail {
-        Relevance::ProbableCause
-    } else if result.verdict == Verdict::Incomplete && (is_refused || !is_resolved) {
-        Relevance::Unchecked
-    } else {
-        Relevance::FailsElsewhere(reason.stage)
+fn lead(failure: Finding, mistake: Mistake) -> Finding {
+    // The secret's login was seen to work under the right key, which is a smaller change.
+    let is_under_other_key =
+        matches!(mistake, Mistake::PullSecret { flaw: SecretFlaw::OtherHost { .. }, .. });
+    let rehearsed_fix = (failure.rehearsed && is_under_other_key).then(|| failure.fix.clone());
+    let led = failure.led_by(mistake);
+    match rehearsed_fix {
+        Some(fix) => Finding { fix, rehearsed: true, ..led },
+        None => led,
     }
 }
 
-fn with_relevance(
-    finding: Finding,
-    relevance: Relevance,
+/// None for a secret that serves some image of the pod, and for one that is malformed. The probe
+/// itself reports that, because it changes its verdict.
+fn warning(
     secret: &PodSecret,
     image: &Reference,
-) -> Finding {
+    pod_images: &[Reference],
+    relevance: Relevance,
+) -> Option<Finding> {
+    if pod_images.iter().any(|other| secrets::flaw(secret, other).is_none()) {
+        return None;
+    }
+    let found = secrets::mistake(secret, image, pod_images)?;
+    let worded = mistake::word(&Finding::new(Cause::CredentialsUnusable, ""), &found)?;
+    let mut finding = worded.with_mistake(found).with("secret", Quoted::of(secret));
+    if let SecretState::Usable(keyring) = &secret.state {
+        let mut needed: Vec<_> = pod_images.iter().map(|image| Quoted::of(image.name())).collect();
+        needed.dedup();
+        let keys = text::list(keyring.keys());
+        let keys = Quoted::of(if keys.is_empty() { "nothing" } else { &keys });
+        finding = finding.with("secret_has", keys).with("pod_needs", needed);
+    }
+    Some(with_relevance(finding, relevance, secret))
+}
+
+fn with_relevance(finding: Finding, relevance: Relevance, secret: &PodSecret) -> Finding {
+    let without_fix = |finding: Finding| Finding { fix: String::new(), ..finding };
     let why_not = match relevance {
-        Relevance::ProbableCause => return probable_cause(finding, secret, image),
+        Relevance::ProbableCause => {
+            let sentence =
+                "This is probably the cause, since the registry refuses the pull without it.";
+            return finding.and(sentence).blamed(true);
+        }
         // This secret may be for another registry, and creating it again would destroy that login.
         Relevance::OtherLoginRefused => {
             let sentence = "This is probably not the cause: another of the pod's secrets has a \
                 login for this image, and that was refused.";
-            return finding.and(sentence).blamed(false).fix("Mend the refused login first.");
+            let finding = without_fix(finding).and(sentence).blamed(false);
+            return finding.fix("Mend the refused login first.");
         }
         Relevance::Unchecked => {
-            return finding.fix("Whether the image needs it could not be checked.");
+            return without_fix(finding).fix("Whether the image needs it could not be checked.");
         }
+        Relevance::OtherMistake => "the refusal has another reason".into(),
         Relevance::FailsElsewhere(stage) => {
             format!("the pull stops at {stage}, and no host refused it for want of a login")
         }
@@ -111,22 +88,7 @@ fn with_relevance(
     } else {
         "Mend it, or take it out of imagePullSecrets if no image needs it."
     };
-    finding.and(format!("This is not the cause: {why_not}.")).blamed(false).fix(fix)
-}
-
-fn probable_cause(finding: Finding, secret: &PodSecret, image: &Reference) -> Finding {
-    // A secret that exists may serve another registry, or something else, so it is not replaced.
-    let placeholder = Quoted::of("NEW-NAME");
-    let (lead, name) = match secret.state {
-        SecretState::Missing => ("Create it, in the pod's own namespace:", &secret.name),
-        _ => ("Create another secret, and add its name to imagePullSecrets:", &placeholder),
-    };
-    let create =
-        Command::CreatePullSecret { namespace: &secret.namespace, name, registry: &image.registry };
-    finding
-        .and("This is probably the cause, since the registry refuses the pull without it.")
-        .blamed(true)
-        .command(lead, create)
+    without_fix(finding).and(format!("This is not the cause: {why_not}.")).blamed(false).fix(fix)
 }
 
 #[cfg(test)]
@@ -135,25 +97,8 @@ mod tests {
     use crate::model::{Keyring, samples};
 
     #[test]
-    fn a_secret_is_blamed_only_for_a_refusal_that_no_other_login_met() {
-        let cases = [
-            (samples::failure(Cause::NoCredentials), false, Relevance::ProbableCause),
-            (samples::failure(Cause::BadCredentials), true, Relevance::OtherLoginRefused),
-            (samples::failure(Cause::TokenService), false, Relevance::FailsElsewhere(Stage::Auth)),
-            (samples::result(None), false, Relevance::NoLoginNeeded),
-        ];
-        for (result, has_login, expected) in cases {
-            assert_eq!(relevance(&result, has_login), expected);
-        }
-    }
-
-    #[test]
-    fn only_a_secret_that_is_missing_is_created_under_its_own_name() {
+    fn the_secret_leads_and_only_a_missing_one_is_created_under_its_own_name() {
         let image: Reference = "a.test/app:1".parse().unwrap();
-        let refused = ImageResult {
-            reference: Some(image.clone()),
-            ..samples::failure(Cause::NoCredentials)
-        };
         for (state, created) in [
             (SecretState::Missing, "login"),
             (SecretState::WrongType(Quoted::of("Opaque")), "NEW-NAME"),
@@ -165,9 +110,16 @@ mod tests {
                 uid: String::new(),
                 state,
             };
-            let found = findings(&PodSecrets(vec![secret]), &refused, std::slice::from_ref(&image));
-            let fix = &found[0].fix;
+            let mut result = ImageResult {
+                reference: Some(image.clone()),
+                warnings: Vec::new(),
+                ..samples::failure(Cause::NoCredentials)
+            };
+            annotate(&mut result, &PodSecrets(vec![secret]), std::slice::from_ref(&image));
+            let Finding { cause, subject, fix, .. } = result.failure.unwrap();
+            assert_eq!((cause, subject.as_deref()), (Cause::NoCredentials, Some("shop/login")));
             assert!(fix.contains(&format!("create secret docker-registry {created} ")), "{fix}");
+            assert_eq!(result.warnings[0].evidence["is_the_cause"], true);
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         words::{self, puller},
     },
     model::{
-        Cause, Finding, LoginName, LoginProblem, LoginSource, Quoted, Stage,
+        Cause, Finding, LoginName, LoginProblem, LoginSource, Mistake, Quoted, SecretFlaw, Stage,
         observation::{AuthScheme, BadToken, Denial, Refusal, RegistryFault, Role, WithheldLogin},
         profile::Puller,
         text,
@@ -86,18 +86,14 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
                  registry ({registry}), never by the mirror's name."
             )
         }
-        Puller::Runtime => {
-            let caveat = if pull.is_for_container {
-                ""
-            } else {
-                " A probe of an image's name alone uses no pod's secrets; kubectl pullprobe why \
-                 does."
-            };
-            format!(
-                "{lead} the pod an image pull secret for {registry}, or the node a login in \
-                 {file}.{caveat}"
-            )
+        Puller::Runtime if pull.is_for_container => {
+            format!("{lead} the pod an image pull secret for {registry}.")
         }
+        Puller::Runtime => format!(
+            "{lead} the pod an image pull secret for {registry}. Only a static pod, which can have \
+             none, needs a login in {file}. A probe of an image's name alone uses no pod's \
+             secrets; kubectl pullprobe why does."
+        ),
     }
 }
 
@@ -147,10 +143,13 @@ pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) ->
                 }
                 AuthScheme::Basic => "",
             };
-            found(format!(
-                "{host} wants a login for {repository}, and {puller} has none for it.{token}"
-            ))
-            .fix(give_login("Give", fault, pull))
+            let lack = if pull.logins.unread.is_empty() {
+                format!("{puller} has none for it")
+            } else {
+                "the probe could not get all of kubelet's".into()
+            };
+            found(format!("{host} wants a login for {repository}, and {lack}.{token}"))
+                .fix(give_login("Give", fault, pull))
         }
     };
     let granted = match &denial.granted {
@@ -257,16 +256,12 @@ pub fn token_refused(fault: &RegistryFault, refusal: &Refusal, pull: &PullContex
         ),
         Cause::InsufficientScope => (
             format!(
-                "{host} refuses {} to {} ({status}){} That login was issued a moment ago, so it \
-                 is sound, but its account lacks a role.",
+                "{host} refuses {} to {} ({status}){}",
                 fault.place.endpoint.repository(pull.reference),
                 who(fault),
                 quotation(refusal)
             ),
-            "Give the node's cloud identity read access to this repository: on GKE the role \
-             Artifact Registry Reader, on EKS ecr:BatchGetImage and ecr:GetDownloadUrlForLayer, \
-             on AKS AcrPull. A repository that does not exist may look the same."
-                .into(),
+            "Give that account read access to the repository.".into(),
         ),
         Cause::NoCredentials => (
             format!(
@@ -306,7 +301,12 @@ pub fn no_token(fault: &RegistryFault, why: BadToken, content_type: &Quoted) -> 
         .fix(fix)
 }
 
-pub fn works_anonymously(finding: Finding, login: Option<&LoginName>) -> Finding {
+pub fn works_anonymously(mut finding: Finding, login: Option<&LoginName>) -> Finding {
+    if let Some(Mistake::PullSecret { flaw, .. }) = finding.mistake.as_deref_mut()
+        && *flaw == SecretFlaw::Refused
+    {
+        *flaw = SecretFlaw::RefusedForPublicImage;
+    }
     let source = login.map_or("its source".into(), |login| login.source.to_string());
     finding
         .and(

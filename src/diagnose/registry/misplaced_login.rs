@@ -52,7 +52,11 @@ pub fn displaced(
         (None, Some(file)) => ("does not look there".into(), file.display().to_string()),
         (None, None) => return finding,
     };
-    finding
-        .and(format!("{unused} has a login for this image, but kubelet {why}."))
-        .fix(format!("If that login is meant for the node, copy it into {file}."))
+    // A login of the node's would serve every pod on it.
+    let fix = if pull.is_for_container {
+        "If that login is meant for this pod, put it in a pull secret.".into()
+    } else {
+        format!("If that login is meant for every pod on the node, copy it into {file}.")
+    };
+    finding.and(format!("{unused} has a login for this image, but kubelet {why}.")).fix(fix)
 }

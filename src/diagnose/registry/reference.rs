@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::{
     diagnose::remedy::Command,
-    model::{Cause, Finding, InvalidReference as Bad, Redactor, Reference, text},
+    model::{Cause, Finding, InvalidReference as Bad, Mistake, Redactor, Reference, text},
 };
 
 const SHOWN_LIMIT: usize = 1024;
@@ -130,7 +130,9 @@ pub fn invalid(image: &str, why: &Bad) -> Finding {
     };
     let finding = finding.with("given", format!("\"{image}\""));
     match mended.filter(|name| name.parse::<Reference>().is_ok()) {
-        Some(name) => finding.command(advice, Command::UseImageName(&name)),
+        Some(meant) => finding
+            .command(advice, Command::UseImageName(&meant))
+            .with_mistake(Mistake::InvalidName { meant }),
         None => finding.fix(advice),
     }
 }

@@ -165,7 +165,7 @@ fn missing(fault: &RegistryFault, refusal: &Refusal, pull: &PullContext<'_>) -> 
         }
         Want::Resolve => {
             let finding = Finding::new(fault.cause, format!("{host} has no {name}."));
-            return suggest_tag(finding, &refusal.nearest_tags, pull.reference.tag());
+            return missing_tag(finding, &refusal.nearest_tags, pull.reference.tag());
         }
         Want::Manifest { is_child: true, .. } => {
             format!("The index of {name} lists {}, which {host} does not have.", wanted(want))
@@ -207,12 +207,24 @@ fn doubt_mirror_path(
     }
 }
 
-fn suggest_tag(finding: Finding, nearest: &[Quoted], wanted: Option<&str>) -> Finding {
-    match (nearest.first(), wanted) {
-        (Some(tag), _) => finding
+/// The nearest tags are only evidence: another release of a database can ruin its data.
+fn missing_tag(finding: Finding, nearest: &[Quoted], wanted: Option<&str>) -> Finding {
+    let finding = if nearest.is_empty() {
+        finding
+    } else {
+        finding
             .and("The repository exists, but not this tag.")
             .with("nearest_tags", text::list(nearest))
-            .fix(format!("Use a tag that exists, such as {tag}, or push this one.")),
+    };
+    match (nearest.first(), wanted) {
+        (Some(_), Some("latest")) => finding.fix(
+            "Give the tag of the release that you mean: without one, latest is meant, which this \
+             repository lacks.",
+        ),
+        (Some(_), _) => finding.fix(
+            "Push this tag, or check that its build has finished and that it was not cleaned away. \
+             A tag that looks similar is another release, and no safe substitute.",
+        ),
         (None, Some("latest")) => finding.fix(
             "Check the repository's name, and give a tag: without one, latest is meant, which \
              many repositories lack.",

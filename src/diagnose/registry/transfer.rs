@@ -7,7 +7,7 @@ use crate::{
         words::{self, capitalised, wanted},
     },
     model::{
-        Digest, Finding, Quoted,
+        Digest, Finding, Quoted, Stage,
         observation::{ProbeLimit, RegistryFault, Role, Silence, Timeout, Transfer, TransferEnd},
         profile::NodeProfile,
         text,
@@ -42,13 +42,23 @@ pub fn silent(
     };
     let (host, limit) = (&fault.place.host, text::duration(timeout.limit));
     let summary = format!("{host} took the request for {what}, and did not answer in {limit}.");
-    waited(with_digest(fault, summary), timeout, node)
+    waited(with_digest(fault, summary), fault, timeout, node)
 }
 
-fn waited(finding: Finding, timeout: Timeout, node: &NodeProfile) -> Finding {
+fn waited(
+    finding: Finding,
+    fault: &RegistryFault,
+    timeout: Timeout,
+    node: &NodeProfile,
+) -> Finding {
     let waits = timeout.runtime_waits.map_or("without limit".into(), text::duration);
-    let fix = "Look for a proxy or scanner that holds the whole download back, a cache that is \
-               still fetching it, or a dead storage backend.";
+    let fix = if fault.cause.stage() == Stage::Layers {
+        "Look for a proxy or scanner that holds the whole download back, a cache that is still \
+         fetching it, or a dead storage backend."
+    } else {
+        "Look at that host's log and load, and at any load balancer or proxy in front of it. A \
+         mirror may be waiting for its own upstream."
+    };
     let finding = finding.with(terms(node).waits_key, &waits).fix(fix);
     if timeout.is_failure {
         return finding;
@@ -111,7 +121,7 @@ pub fn broken(fault: &RegistryFault, transfer: &Transfer, node: &NodeProfile) ->
         .with("rate", format!("{rate}/s over {}", text::duration(fault.took)))
         .with("resuming", resuming(transfer, node));
     match transfer.end {
-        TransferEnd::Silent(silence) => waited(finding, silence.timeout, node),
+        TransferEnd::Silent(silence) => waited(finding, fault, silence.timeout, node),
         TransferEnd::Misplaced { .. } => finding.fix(
             "Have the host, or the proxy or cache before it, answer Range with just those bytes \
              and their Content-Range. Then look for what cuts the download.",

@@ -1,7 +1,7 @@
 //! Which script cures a failure, where a warning explains it.
 
 use crate::{
-    model::{Cause, Finding, Stage, observation::Fault, profile::Notice},
+    model::{Cause, Finding, Mistake, Stage, observation::Fault, profile::Notice},
     verdict::Problem,
 };
 
@@ -22,7 +22,11 @@ pub fn with_cure(failure: Finding, warnings: &[Finding], problems: &[Problem]) -
         all.filter(move |(warning, _)| warning.cause == cause && warning.script.is_some())
     });
     let cure = scripted.find(|(warning, problem)| explains(warning, &problem.fault, &failure));
-    let Some((warning, _)) = cure.filter(|_| !failure.rehearsed) else {
+    // A proxy or a mirror may get round these two, and no other mistake.
+    let is_open = failure.mistake.as_deref().is_none_or(|mistake| {
+        matches!(mistake, Mistake::RegistryFirewall { .. } | Mistake::NoSuchTag { .. })
+    });
+    let Some((warning, _)) = cure.filter(|_| is_open && !failure.rehearsed) else {
         return match failure.script {
             Some(_) => {
                 failure.fix("On the node, pullprobe IMAGE -o script prints this fix as a script.")

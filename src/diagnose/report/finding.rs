@@ -11,7 +11,7 @@ use crate::{
         runtime::{daemon, disagreement, dispatch, notice, terms::terms},
     },
     model::{
-        Cause, Finding,
+        Cause, Finding, Reference,
         observation::{Fault, NetError, RegistryFault, RuntimeCheck},
         profile::{Endpoint, NodeProfile},
         text,
@@ -59,7 +59,10 @@ impl Wording<'_> {
             (Fault::NeverPullWithheld, _) => pod::never_pulled_and_withheld(),
             (Fault::DidNotRecur(error), _) => kubelet_error::did_not_recur(error),
             (Fault::PresenceUnknown, _) => pod::presence_unknown(node),
-            (Fault::MalformedSecret(problem), _) => pod::malformed_secret(problem),
+            (Fault::MalformedSecret(problem), _) => {
+                let image = self.image.parse::<Reference>().ok();
+                pod::malformed_secret(problem, image.as_ref().map(|image| &image.registry))
+            }
             (Fault::Notice(found), _) => notice::notice(found, node, dispatch::notice),
             (Fault::Detour(detour), _) => match &detour.error {
                 NetError::Dns(failure) => dns::skipped_server(failure),
@@ -94,6 +97,9 @@ impl Wording<'_> {
         let runtime = terms(self.node).name;
         let capitalised = terms(self.node).capitalised;
         match note {
+            Note::Mistake(found) => self.pull.iter().fold(finding, |finding, (pull, _)| {
+                registry::mistake::lead(finding, found.clone(), pull)
+            }),
             Note::PassedOver => fault.registry().into_iter().fold(finding, passed_over),
             Note::NodeHasImage => finding.and(
                 "This node already has the image at this digest, so its pull works; a node \

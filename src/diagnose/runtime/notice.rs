@@ -170,7 +170,12 @@ pub fn bad_file(bad: &BadFile, pull: &PullContext<'_>) -> Finding {
             let summary = format!(
                 "{puller} cannot read {path}: {problem}. That fails every pull from {registry}."
             );
-            let fix = terms(pull.node).hosts_layout;
+            let step = match bad.problem {
+                FileProblem::IsADirectory => "Move that directory away, and put the file there.",
+                FileProblem::NotADirectory => "Move that file away, and make a directory there.",
+                _ => "Make that file readable.",
+            };
+            let fix = format!("{step} {}", terms(pull.node).hosts_layout);
             return about_file(bad.cause(), summary, &bad.path).fix(fix);
         }
     };

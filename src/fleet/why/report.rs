@@ -156,6 +156,7 @@ fn result(
     let names: BTreeSet<_> = pod.images.iter().map(|image| &image.image).collect();
     let references: Vec<_> = names.into_iter().filter_map(|name| name.parse().ok()).collect();
     diagnose::pod::annotate_result(&mut result, &pull.image, &secrets, &references);
+    diagnose::pod::for_plugin(&mut result);
     let users = pull.image.users.iter().map(|user| text::printable(&user.to_string(), 400));
     result.wanted_by = users.collect();
     (result, probed(&pull.node).is_some())

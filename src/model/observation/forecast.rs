@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Cause, Digest, Host};
+use crate::model::{Cause, Digest, Host, Move, Reference};
 
 #[derive(Clone, Debug)]
 pub enum Forecast {
@@ -18,6 +18,12 @@ pub enum Forecast {
         /// Upstream's answer.
         cause: Cause,
     },
+    NameMoved {
+        old: Box<Reference>,
+        moved: &'static Move,
+        /// Only if it resolves.
+        new: Option<String>,
+    },
     ExpiresSoon {
         host: Host,
         left: Duration,
@@ -29,13 +35,14 @@ impl Forecast {
         match self {
             Self::TagMoved { .. } => Cause::TagMoved,
             Self::OnlyOnMirror { .. } => Cause::OnlyOnMirror,
+            Self::NameMoved { .. } => Cause::NameMoved,
             Self::ExpiresSoon { .. } => Cause::ExpiresSoon,
         }
     }
 
     pub fn host(&self) -> Option<&Host> {
         match self {
-            Self::TagMoved { .. } => None,
+            Self::TagMoved { .. } | Self::NameMoved { .. } => None,
             Self::OnlyOnMirror { upstream: host, .. } | Self::ExpiresSoon { host, .. } => {
                 Some(host)
             }

@@ -25,6 +25,8 @@ pub struct Path {
     /// Of the first hop.
     pub resolution: Option<Arc<Resolution>>,
     pub peer: Option<SocketAddr>,
+    /// This machine's address towards the first hop, or towards a name server that failed.
+    pub source: Option<IpAddr>,
     /// Where the handshake fails at `peer`: the other addresses of that name, at which it works.
     pub works_at: Vec<IpAddr>,
 }

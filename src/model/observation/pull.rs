@@ -77,6 +77,26 @@ pub struct RegistryWalk {
     pub hints: Vec<Fault>,
     /// Whether the name resolves with no login at all, where a login was refused.
     pub anonymous_retry: Option<Result<(), Cause>>,
+    /// A name that resolves, where the image's own does not.
+    pub other_name: Option<OtherName>,
+}
+
+/// Another name for the same release of an image.
+#[derive(Clone, Debug)]
+pub enum OtherName {
+    /// `tag` is the one that was asked for.
+    Respelled {
+        tag: String,
+        image: Reference,
+    },
+    Moved(Reference),
+}
+
+impl OtherName {
+    pub fn image(&self) -> &Reference {
+        let (Self::Respelled { image, .. } | Self::Moved(image)) = self;
+        image
+    }
 }
 
 /// Where logins for the image were looked for.
@@ -87,6 +107,8 @@ pub struct LoginSearch {
     pub unread: Vec<LoginProblem>,
     /// One of those is a credential provider, which the probe is set not to run.
     pub providers_are_off: bool,
+    /// Where the providers' programs are.
+    pub provider_dir: Option<PathBuf>,
     /// Sources that give kubelet no login either.
     pub unusable: Vec<LoginProblem>,
     /// The runtime's own logins, by host. It uses them only when kubelet gives it none.

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use http::{HeaderName, Method, StatusCode};
 
 use super::{NetError, NetFault, Path, Silence};
-use crate::model::{Cause, Digest, Host, LoginName, Platform, Quoted, Stage, profile::Endpoint};
+use crate::model::{
+    Cause, Digest, Host, LoginName, Platform, Quoted, RefusalReason, Stage, profile::Endpoint,
+};
 
 /// A manifest, config or layer, as its descriptor names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -230,11 +232,15 @@ pub struct Refusal {
     pub path: Path,
     /// The body's error code, or its first line.
     pub said: Quoted,
+    /// What that says beyond the status.
+    pub reason: Option<RefusalReason>,
+    /// When it came, by the probe's clock.
+    pub at: jiff::Timestamp,
     /// The body says that plain HTTP was sent to a port that speaks TLS.
     pub wants_tls: bool,
     /// The headers that say who answered, and about quotas.
     pub headers: Vec<(HeaderName, Quoted)>,
-    /// The repository's tags that are nearest to a missing one, the nearest first.
+    /// The repository's tags that are nearest to a missing one, other spellings of it first.
     pub nearest_tags: Vec<Quoted>,
     /// How many `Authorization` headers the request had.
     pub authorizations: usize,
@@ -244,6 +250,12 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Whether it counts against the login that the request was made with.
+    pub fn is_of_login(&self) -> bool {
+        matches!(self.status.as_u16(), 401 | 403)
+            || self.reason == Some(RefusalReason::LockedAccount)
+    }
+
     pub fn header(&self, name: &str) -> Option<&Quoted> {
         self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value)
     }

@@ -159,6 +159,8 @@ impl Providers {
 
     pub async fn logins(&self, reference: &Reference, search: &mut LoginSearch) -> Vec<Login> {
         search.unread.extend(self.unread.iter().cloned());
+        let paths = self.kubelet.as_ref().and_then(|kubelet| kubelet.providers.as_ref());
+        search.provider_dir = paths.map(|(_, directory)| directory.clone());
         let (name, mut logins) = (reference.name(), Vec::new());
         let is_for_image =
             |provider: &&Provider| provider.match_images.iter().any(|key| key_matches(key, &name));

@@ -15,6 +15,7 @@ mod layers;
 mod logins;
 mod manifest_cache;
 mod no_proxy;
+mod other_names;
 mod rehearsal;
 mod runtime;
 mod survey;

@@ -15,7 +15,7 @@ use super::{
     context::{Context, Sweep, Target},
     cross_check::CrossChecker,
     hints::HintFinder,
-    logins,
+    logins, other_names,
     rehearsal::Rehearser,
     runtime::LayerChecker,
     survey,
@@ -172,6 +172,7 @@ impl Walker {
             attempts: Vec::new(),
             hints: Vec::new(),
             anonymous_retry: None,
+            other_name: None,
         };
         if let Ok(endpoints) = &route.endpoints {
             let identity = &Identity::Anonymous;
@@ -236,6 +237,14 @@ impl Walker {
         if verdict::logins::wants_anonymous_retry(&verdicts[at]) {
             let retry = resolve_anonymously(context, target);
             walk.anonymous_retry = context.unless_stopped(retry).await.ok();
+        }
+        let target = Target { identity: &identities[at], ..*target };
+        if verdicts[at].digest.is_none() {
+            let other_name = other_names::find(context, &target, &verdicts[at]);
+            walk.other_name = context.unless_stopped(other_name).await.ok().flatten();
+        } else if target.job.audit.is_some() {
+            let warning = other_names::old_name(context, &target);
+            walk.hints.extend(context.unless_stopped(warning).await.ok().flatten());
         }
     }
 

@@ -9,7 +9,11 @@ fn ci_user() -> LoginName {
     Login { username: "ci".into(), secret: "password".into(), email: String::new(), source }.name()
 }
 
-fn denied(cause: Cause, login: Option<LoginName>, granted: Option<Vec<Quoted>>) -> RegistryFault {
+pub fn denied(
+    cause: Cause,
+    login: Option<LoginName>,
+    granted: Option<Vec<Quoted>>,
+) -> RegistryFault {
     let mut fault = http_error(Want::Resolve, cause, 401, "UNAUTHORIZED");
     fault.detail = Detail::Denied(Denial {
         refusal: fault.refusal().unwrap().clone(),
@@ -25,7 +29,7 @@ fn denied(cause: Cause, login: Option<LoginName>, granted: Option<Vec<Quoted>>) 
     fault
 }
 
-fn at_token_service(mut fault: RegistryFault) -> RegistryFault {
+pub fn at_token_service(mut fault: RegistryFault) -> RegistryFault {
     fault.place.role = Role::TokenService { of: host(UPSTREAM) };
     fault.place.host = host("auth.example.test");
     if let Some(refusal) = fault.refusal_mut() {

@@ -2,6 +2,8 @@
 
 use super::*;
 
+const OLD_NAME: &str = "k8s.gcr.io/pause:3.6";
+
 fn manifest() -> Want {
     let blob = Blob { digest: digest("index"), size: Some(1024), platform: None };
     Want::Manifest { blob, is_child: false }
@@ -14,7 +16,7 @@ fn answers(title: &'static str, cause: Cause, status: u16, body: &str) -> Scene 
 pub fn scenes() -> Vec<Scene> {
     let reads = |title, cause, detail| scene(title).meets(fault(manifest(), cause, detail));
     let mut missing = http_error(Want::Resolve, Cause::ManifestNotFound, 404, "MANIFEST_UNKNOWN");
-    missing.refusal_mut().unwrap().nearest_tags = ["1.0", "v1"].map(Quoted::of).into();
+    missing.refusal_mut().unwrap().nearest_tags = ["1.0", "2"].map(Quoted::of).into();
     let mut limited = http_error(Want::Resolve, Cause::ManifestRateLimited, 429, "TOOMANYREQUESTS");
     limited.refusal_mut().unwrap().headers = vec![(http::header::RETRY_AFTER, Quoted::of("3600"))];
     let arm_only = Detail::NoPlatform {
@@ -68,6 +70,9 @@ pub fn scenes() -> Vec<Scene> {
 
 pub fn audit() -> Vec<Scene> {
     let foresees = |title, forecast| scene(title).remark(Fault::Forecast(forecast));
+    let old: Reference = OLD_NAME.parse().unwrap();
+    let (moved, new) = Move::of(&old).unwrap();
+    let old_name = Forecast::NameMoved { old: Box::new(old), moved, new: Some(new.to_string()) };
     let quota = Detail::Limit(ProbeLimit::Quota { left: 4 });
     vec![
         foresees(
@@ -91,6 +96,7 @@ pub fn audit() -> Vec<Scene> {
             "the certificate expires soon",
             Forecast::ExpiresSoon { host: host(UPSTREAM), left: Duration::from_hours(5 * 24) },
         ),
+        foresees("an old name still resolves", old_name).named(OLD_NAME),
         scene("the pull quota is low").meets(fault(manifest(), Cause::QuotaSpared, quota)),
     ]
 }

@@ -8,6 +8,7 @@ mod config;
 mod file;
 mod layers;
 mod manifest;
+mod mistakes;
 mod network;
 mod pod;
 mod runtime;
@@ -42,6 +43,7 @@ fn chapters() -> Vec<(&'static str, Vec<Titled>)> {
         ("handshake", reports(tls::handshake())),
         ("auth", reports(auth::scenes())),
         ("manifest", reports(manifest::scenes())),
+        ("mistakes", mistakes::reports()),
         ("audit", reports(manifest::audit())),
         ("layers", reports(layers::scenes())),
         ("disk", reports(store::disk())),

@@ -24,14 +24,17 @@ pub fn probed() -> Vec<Scene> {
 }
 
 /// The scene, for a pod on `node` whose one pull secret does not exist.
-fn for_pod(mut scene: Scene, node: &str) -> Titled {
+fn for_pod(scene: Scene, node: &str) -> Titled {
+    with_secret(scene, node, Some(SecretContent::Missing))
+}
+
+/// The scene, for a pod on `node` with at most one pull secret.
+pub fn with_secret(mut scene: Scene, node: &str, content: Option<SecretContent>) -> Titled {
     scene.is_for_container = true;
     let (title, mut report) = scene.report();
-    let secret = FetchedSecret {
-        namespace: "shop".into(),
-        name: "regcred".into(),
-        content: SecretContent::Missing,
-    };
+    let secret = content.map(|content| {
+        FetchedSecret { namespace: "shop".into(), name: "regcred".into(), content }.parse()
+    });
     let users = vec![ImageUser::Container("app".into())];
     let pod = PodDetails {
         name: Quoted::of("shop/web"),
@@ -39,7 +42,7 @@ fn for_pod(mut scene: Scene, node: &str) -> Titled {
         node_address: None,
         images: vec![PodImage { image: IMAGE.into(), pull_policy: PullPolicy::Always, users }],
         waiting_images: Vec::new(),
-        secrets: PodSecrets(vec![secret.parse()]),
+        secrets: PodSecrets(secret.into_iter().collect()),
         status: PodStatus::default(),
     };
     let is_on_this_node = node == report.node.name;
@@ -48,7 +51,7 @@ fn for_pod(mut scene: Scene, node: &str) -> Titled {
 }
 
 /// No probe runs, so there is only kubelet's error.
-fn unprobed(title: &'static str, error: Option<&KubeletError>) -> Titled {
+pub fn unprobed(title: &'static str, error: Option<&KubeletError>) -> Titled {
     let why = Quoted::of("you may not create pods");
     let result = unseen::result(IMAGE, error, &PullSecrets::default(), &why);
     (title, Report { results: vec![result], ..scene(title).report().1 })

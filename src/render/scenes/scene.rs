@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::*;
-use crate::{diagnose, verdict};
+use crate::{classify, diagnose, verdict};
 
 pub const IMAGE: &str = "registry.example.test/team/app:1";
 pub const HOSTS_FILE: &str = "/etc/containerd/certs.d/registry.example.test/hosts.toml";
@@ -268,6 +268,8 @@ pub fn http_error(want: Want, cause: Cause, status: u16, body: &str) -> Registry
     let part = want.blob().map_or("manifests/1".into(), |blob| format!("blobs/{}", blob.digest));
     refusal.url = Quoted::of(format!("https://{UPSTREAM}/v2/team/app/{part}"));
     refusal.said = Quoted::of(body);
+    refusal.reason = classify::refusal_reason(body);
+    refusal.at = day(0);
     if want.blob().is_some() {
         refusal.method = http::Method::GET;
     }

@@ -1,0 +1,174 @@
+//! What someone got wrong, as far as a refusal, the walk or kubelet's error shows it.
+//!
+//! A pod's secrets that gave no login at all are judged in `secrets`.
+
+use jiff::Timestamp;
+
+use super::{AttemptVerdict, Note, Outcome, logins::needs_login};
+use crate::model::{
+    Cause, Host, KubeletError, Login, LoginName, LoginSource, Mistake, ObjectName, PullSecrets,
+    Reference, RefusalReason, SecretFlaw, Stage,
+    observation::{Detail, OtherName, RegistryFault, RegistryWalk, Role, Want},
+};
+
+/// From one host's answer, and the login that it was given.
+pub fn of_refusal(fault: &RegistryFault, image: &Reference) -> Option<Mistake> {
+    let place = &fault.place;
+    let is_mirror = place.endpoint.is_mirror;
+    let refuser = if is_mirror { place.endpoint.host() } else { image.registry.clone() };
+    let reason = fault.refusal().and_then(|refusal| refusal.reason.as_ref());
+    if fault.is_probe_limit() || fault.cause == Cause::RefusedByPolicy {
+        return None;
+    }
+    if fault.cause == Cause::ManifestNotFound {
+        return no_such_tag(fault, image).filter(|_| !is_mirror);
+    }
+    if reason == Some(&RefusalReason::Firewall) {
+        return Some(Mistake::RegistryFirewall { registry: refuser });
+    }
+    // A blob store is never given a login, and speaks of its own tokens.
+    let is_registry = matches!(place.role, Role::Endpoint | Role::TokenService { .. });
+    let login = place.login.as_ref().filter(|_| is_registry)?;
+    let secret = secret_of(&login.source);
+    if reason == Some(&RefusalReason::LockedAccount) {
+        return Some(Mistake::LockedAccount { registry: refuser, secret });
+    }
+    if !needs_login(fault.cause) {
+        return None;
+    }
+    let expired_at = fault.refusal().and_then(|refusal| expired_at(login, refusal.at));
+    // With another cause, what expired is the token that the registry itself had issued.
+    let says_expired =
+        reason == Some(&RefusalReason::ExpiredLogin) && fault.cause != Cause::InsufficientScope;
+    let is_fresh = matches!(login.source, LoginSource::Provider(_));
+    if (says_expired || expired_at.is_some()) && !is_fresh {
+        return Some(expired(&login.source, &image.registry, expired_at));
+    }
+    match (reason, fault.cause, &login.source) {
+        (Some(RefusalReason::MissingRole { permission }), ..) => {
+            Some(Mistake::MissingRole { registry: refuser, secret, permission: permission.clone() })
+        }
+        (_, Cause::InsufficientScope, _)
+            if is_fresh && !matches!(fault.detail, Detail::Denied(_)) =>
+        {
+            Some(Mistake::MissingRole { registry: refuser, secret, permission: None })
+        }
+        (_, Cause::BadCredentials, LoginSource::HostsHeader(_)) => {
+            Some(Mistake::MirrorPassword { mirror: place.endpoint.host() })
+        }
+        // A mirror is shown the registry's login too, which may be right for the registry.
+        (_, Cause::BadCredentials, _) if !is_mirror => Some(Mistake::PullSecret {
+            secret: secret?,
+            registry: refuser,
+            flaw: SecretFlaw::Refused,
+        }),
+        _ => None,
+    }
+}
+
+/// Notes the mistake that the rest of the walk shows behind `attempt`'s outcome. It takes the place
+/// of [`of_refusal`]'s, and of guesses at a login that was meant for the pull.
+pub fn note(outcome: &mut Outcome, attempt: &AttemptVerdict, walk: &RegistryWalk) {
+    let found = attempt.lead.as_ref().and_then(|lead| of_walk(lead, walk));
+    let (Some(mistake), Outcome::Fail(problem) | Outcome::Incomplete(problem)) = (found, outcome)
+    else {
+        return;
+    };
+    let is_guess =
+        |note: &Note| matches!(note, Note::LoginUnderOtherKey { .. } | Note::LoginDisplaced(_));
+    problem.notes.retain(|note| !is_guess(note));
+    problem.notes.insert(0, Note::Mistake(mistake));
+}
+
+fn of_walk(lead: &RegistryFault, walk: &RegistryWalk) -> Option<Mistake> {
+    match &walk.other_name {
+        Some(OtherName::Moved(image)) => Some(Mistake::NameMoved { image: image.to_string() }),
+        Some(OtherName::Respelled { tag, image }) => {
+            Some(Mistake::TagSpelling { tag: tag.clone(), image: image.to_string() })
+        }
+        None => broken_provider(lead, walk),
+    }
+}
+
+/// From kubelet's error alone. `now` is given where a token's own expiry may count.
+pub fn of_kubelets_error(
+    error: &KubeletError,
+    image: &Reference,
+    secrets: &PullSecrets,
+    now: Option<Timestamp>,
+) -> Option<Mistake> {
+    let cause = error.cause();
+    let is_refusal = error.stage() == Some(Stage::Auth)
+        || matches!(cause, Some(Cause::ManifestForbidden | Cause::ManifestRateLimited));
+    if !is_refusal {
+        return None;
+    }
+    let registry = image.registry.clone();
+    let logins = secrets.keyring.lookup(image);
+    let logins = logins.iter().filter(|login| !login.secret.is_empty());
+    let logins: Vec<_> = logins.map(Login::name).collect();
+    let source = logins.first().map(|login| &login.source);
+    let secret = source.and_then(secret_of);
+    let is_about_login = cause.is_none_or(needs_login);
+    let lapsed = logins.iter().find_map(|login| Some((login, expired_at(login, now?)?)));
+    match (&error.refusal, lapsed) {
+        (Some(RefusalReason::Firewall), _) => Some(Mistake::RegistryFirewall { registry }),
+        (Some(RefusalReason::LockedAccount), _) => {
+            Some(Mistake::LockedAccount { registry, secret })
+        }
+        _ if !is_about_login => None,
+        (_, Some((login, at))) => Some(expired(&login.source, &registry, Some(at))),
+        _ if cause == Some(Cause::NoCredentials) => None,
+        (Some(RefusalReason::ExpiredLogin), _) => {
+            Some(expired(source.unwrap_or(&LoginSource::Kubelet), &registry, None))
+        }
+        (Some(RefusalReason::MissingRole { permission }), _) => {
+            Some(Mistake::MissingRole { registry, secret, permission: permission.clone() })
+        }
+        (None, None) if cause == Some(Cause::BadCredentials) => {
+            Some(Mistake::PullSecret { secret: secret?, registry, flaw: SecretFlaw::Refused })
+        }
+        (None, None) => None,
+    }
+}
+
+fn secret_of(source: &LoginSource) -> Option<ObjectName> {
+    let LoginSource::PullSecret(name) = source else { return None };
+    Some(ObjectName::parse(name.as_str()))
+}
+
+fn expired_at(login: &LoginName, now: Timestamp) -> Option<Timestamp> {
+    login.expires.filter(|&expires| expires < now)
+}
+
+fn expired(source: &LoginSource, registry: &Host, at: Option<Timestamp>) -> Mistake {
+    match secret_of(source) {
+        Some(secret) => {
+            let flaw = SecretFlaw::Expired { at };
+            Mistake::PullSecret { secret, registry: registry.clone(), flaw }
+        }
+        None => Mistake::ExpiredLogin { source: source.to_string(), at },
+    }
+}
+
+/// Only a list of tags shows that the repository is there.
+fn no_such_tag(fault: &RegistryFault, image: &Reference) -> Option<Mistake> {
+    let lists_tags = !fault.refusal()?.nearest_tags.is_empty();
+    let tag = image.tag().filter(|_| lists_tags && fault.place.want == Want::Resolve)?;
+    Some(Mistake::NoSuchTag { repository: image.name(), tag: tag.into() })
+}
+
+/// A provider that matches the image was meant to give the login which the registry did not get.
+fn broken_provider(lead: &RegistryFault, walk: &RegistryWalk) -> Option<Mistake> {
+    let is_firewall =
+        lead.refusal().is_some_and(|refusal| refusal.reason == Some(RefusalReason::Firewall));
+    let lacked_login = needs_login(lead.cause) && lead.place.login.is_none() && !is_firewall;
+    let provider = walk.logins.unusable.iter().find_map(|problem| match &problem.source {
+        LoginSource::Provider(name) => Some(name.to_string()),
+        _ => None,
+    });
+    Some(Mistake::ProviderFails { provider: provider.filter(|_| lacked_login)? })
+}
+
+#[cfg(test)]
+mod tests;
