@@ -32,9 +32,10 @@ pub async fn find(
     };
     let endpoints: Vec<_> = target.endpoints.iter().filter(has_answered).cloned().collect();
     for name in verdict::other_names::candidates(target.reference, attempt) {
+        let image = name.image();
         let is_there = match &name {
-            OtherName::Moved(image) => resolves_elsewhere(context, target, image).await,
-            OtherName::Respelled { image, .. } => {
+            OtherName::Moved(_) => resolves_elsewhere(context, target, image).await,
+            OtherName::Respelled { .. } => {
                 let respelled = Target { reference: image, endpoints: &endpoints, ..*target };
                 !endpoints.is_empty() && resolves(context, &respelled).await
             }
