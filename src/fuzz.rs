@@ -33,6 +33,7 @@ pub fn node_files(data: &[u8]) {
     from_node::keyring(data);
     from_node::pull_record(data);
     from_node::cgroup(&text);
+    from_node::database(data);
 }
 
 pub fn registry(data: &[u8]) {

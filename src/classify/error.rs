@@ -62,6 +62,15 @@ pub fn committed_digest(text: &str) -> Option<Digest> {
     COMMIT.captures(text)?[1].parse().ok()
 }
 
+/// Whether it is a snapshotter's answer for a snapshot that containerd has on record. containerd's
+/// own "does not exist" names the snapshot.
+pub fn is_forgotten_snapshot(text: &str) -> bool {
+    static FORGOTTEN: LazyLock<Regex> = LazyLock::new(|| {
+        regex("(?:^|: )(?:snapshot|(?:snapshots )?bucket) does not exist: not found")
+    });
+    FORGOTTEN.is_match(text)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

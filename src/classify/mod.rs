@@ -22,7 +22,9 @@ mod rules;
 mod steps;
 
 pub use activity::{Activity, pulled_by};
-pub use error::{busy_mount, committed_digest, error, mount_directory, unpack_error};
+pub use error::{
+    busy_mount, committed_digest, error, is_forgotten_snapshot, mount_directory, unpack_error,
+};
 pub use kubelet_error::kubelet_error;
 pub use messages::{
     Context, Message, context, ends_message, has_other_subject, messages, says_pull_failed,

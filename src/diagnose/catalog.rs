@@ -448,6 +448,12 @@ pub fn entry(cause: Cause) -> Entry {
             "Check the kernel's log, and that the snapshotter suits the file system under \
              containerd's root.",
         ],
+        Cause::LayerDamaged => [
+            "The node's own copy of a layer is damaged or gone, and the runtime reuses it without \
+             a check. A power loss, deleted files or a change of snapshotter leaves this.",
+            "Run pullprobe IMAGE on the node, which names the damage and all that must be \
+             removed. Removing one image does not cure a layer that others share.",
+        ],
         Cause::UnpackStalled => [
             "containerd did not finish unpacking a layer in time.",
             "Check the disk's latency, and any scanner that holds up file writes.",

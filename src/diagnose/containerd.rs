@@ -2,6 +2,7 @@
 
 pub mod brief_store;
 pub mod daemon;
+mod damage;
 mod earlier_pulls;
 pub mod notice;
 pub mod place;
@@ -24,7 +25,7 @@ pub fn store_fault(fault: &Fault, leaked: &[Quoted], node: &ContainerdNode<'_>) 
         Fault::NothingDownloaded => earlier_pulls::nothing_downloaded(),
         Fault::HeldUp(held_up) => earlier_pulls::held_up(held_up, node),
         Fault::Scanners(scanners) => unmount::scanners(scanners, node),
-        Fault::LostSnapshots(lost) => unpack::lost_snapshots(lost, node),
+        Fault::Damage(damage) => damage::finding(damage, node),
         Fault::LeakedMounts => unmount::leaked(leaked, node),
         Fault::Leftover { namespace, failure } => daemon::leftover(namespace, failure),
         _ => return None,

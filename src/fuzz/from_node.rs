@@ -13,7 +13,10 @@ use crate::{
     node::{
         containerd::{
             DaemonConfig, hosts_toml,
-            store::holders::{Cgroup, parse_cgroup},
+            store::{
+                bolt,
+                holders::{Cgroup, parse_cgroup},
+            },
         },
         credentials::records::{self, Claim},
         host::{Flags, Kubelet, Root, parse_threshold},
@@ -30,6 +33,13 @@ pub fn duration(text: &str) {
     // Parts add up.
     if let Some(longer) = go_duration(&format!("1h{text}")) {
         assert!(longer.abs_diff(time + Duration::from_hours(1)) < Duration::from_millis(1));
+    }
+}
+
+pub fn database(data: &[u8]) {
+    for bucket in [b"a", b"z"] {
+        let value = bolt::get(&data, &[b"v1", bucket], b"id");
+        assert!(value.is_none_or(|value| value.len() < data.len()));
     }
 }
 

@@ -8,13 +8,16 @@ use x509_parser::{asn1_rs::Any, parse_x509_certificate, prelude::FromDer};
 
 use super::inert::assert_inert;
 use crate::{
-    model::{Host, Platform, Redactor, observation::ProxyTrouble, profile::Anchor},
+    model::{Digest, Host, Platform, Redactor, observation::ProxyTrouble, profile::Anchor},
     net::tls::pem::parse_anchors,
     net::{
         proxy_report,
         tls::{Verifier, summary},
     },
-    node::containerd::store::footprint::{self, Space},
+    node::containerd::store::{
+        footprint::{self, Space},
+        layer_files::Comparison,
+    },
     registry::{
         self, Challenge,
         manifest::{self, Config, ManifestKind},
@@ -38,6 +41,12 @@ pub fn challenge(text: &str) {
 pub fn layer(data: &[u8]) {
     let space = Space { free_bytes: 1 << 20, block_size: 4096 };
     assert!(footprint::count(data, space).bytes <= space.free_bytes + space.block_size);
+    // In a directory that does not exist, every file of the layer is missing.
+    let comparison = Comparison::new("/proc/absent".into(), true);
+    let compared = comparison.with_layer(data, &Digest::sha256(data));
+    if let Some(files) = compared.and_then(|compared| compared.damaged_files("/".into())) {
+        assert!(files.examples.iter().all(|file| file.path.as_str().starts_with('/')));
+    }
 }
 
 pub fn token(data: &[u8]) {

@@ -170,6 +170,8 @@ causes! {
         DiffIdMismatch = "diff_id_mismatch",
         // The snapshotter or its file system refused a sound layer.
         SnapshotterFailed = "snapshotter",
+        // A layer that the node has on record as unpacked, and would reuse, is gone or damaged.
+        LayerDamaged = "damaged",
         UnpackStalled = "stalled",
         // A layer's annotation is too long to become a label of its snapshot.
         LabelTooLong = "label_too_long",

@@ -22,10 +22,20 @@ pub struct Job {
     pub awaited: Awaited,
     /// At `sample` depth, also download whole layers, without storing them.
     pub reads_whole_layers: bool,
+    pub held_layers: HeldLayers,
     /// What whole layers may take. A larger image ends as `incomplete`, if no fault shows first.
     pub max_bytes: Option<u64>,
     /// Probe as for a fresh node, and look for what will break.
     pub audit: Option<Audit>,
+}
+
+/// What `full` depth does with the lower layers that the node has unpacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeldLayers {
+    /// They are pulled as on a fresh node.
+    Pulled,
+    /// They are only sampled, since kubelet's pull skips them. Not if the node has every layer.
+    Reused,
 }
 
 /// Whether a pod waits for the image with no error, so that kubelet's pull may be in a queue.
@@ -57,6 +67,7 @@ impl Job {
             kubelet_error: None,
             awaited: Awaited::No,
             reads_whole_layers: false,
+            held_layers: HeldLayers::Pulled,
             max_bytes: None,
             audit: None,
         }

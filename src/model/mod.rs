@@ -49,14 +49,14 @@ pub use about::{About, Cluster, NodeSummary};
 pub use agent_status::{AgentActivity, AgentStatus, Backoff};
 pub use cause::Cause;
 pub use classified::Classified;
-pub use digest::Digest;
+pub use digest::{Digest, Hasher};
 pub use duration::{exponential, go_duration};
 pub use facts::NodeFacts;
 pub use fetched_secret::{FetchedSecret, SecretContent};
 pub use file_url::{FileUrl, InvalidUrl};
 pub use finding::Finding;
 pub use host::Host;
-pub use job::{Audit, Awaited, Depth, Job, PullPolicy};
+pub use job::{Audit, Awaited, Depth, HeldLayers, Job, PullPolicy};
 pub use keyring::{InvalidKeyring, Keyring, KeyringEntry, KeyringFormat, PullSecrets, key_matches};
 pub use kubelet_error::{ErrorText, KubeletError};
 pub use login::{Identity, Login, LoginList, LoginName, LoginProblem, LoginSource, decode_auth};
@@ -73,8 +73,8 @@ pub use pulls::{Download, DownloadState, PullsReport};
 pub use reference::{ImageName, InvalidReference, Reference};
 pub use refusal_reason::RefusalReason;
 pub use report::{
-    Attempt, ImageResult, Node, PodReport, RateLimit, ReceivedReport, Report, SCHEMA_VERSION,
-    SettingsView, StageResult, Step, Verdict,
+    Attempt, ImageResult, Node, PodReport, RateLimit, ReceivedReport, Report, Reused,
+    SCHEMA_VERSION, SettingsView, StageResult, Step, Verdict,
 };
 pub use secret::{Quoted, Redactor, Secret};
 pub use serialise::or_default;

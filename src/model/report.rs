@@ -149,6 +149,9 @@ pub struct ImageResult {
     pub identities: Vec<Attempt>,
     /// Bytes of layers that the probe downloaded.
     pub downloaded_bytes: u64,
+    /// The lowest layers, if the node had them unpacked and the probe only sampled them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<Reused>,
     /// What the registry says is left of its pull quota.
     pub quota_remaining: Option<u64>,
     /// Set if any host answered 429, even if the pull then worked.
@@ -166,6 +169,13 @@ pub struct ImageResult {
     /// Only with `--repeat`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<Box<Repeats>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reused {
+    pub layers: u32,
+    /// Their compressed size.
+    pub bytes: u64,
 }
 
 /// What a 429 said. Of several, the greatest is the one that asks for the longest wait.
@@ -204,6 +214,7 @@ impl ImageResult {
             hosts_needed: Vec::new(),
             identities: Vec::new(),
             downloaded_bytes: 0,
+            reused: None,
             quota_remaining: None,
             rate_limit: None,
             trail: Vec::new(),

@@ -1,6 +1,6 @@
 //! From an image's digest to the blobs that this node needs.
 
-use std::time::Instant;
+use std::{ops::Range, time::Instant};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 
@@ -41,6 +41,11 @@ pub struct Plan {
 impl Plan {
     pub fn bytes(&self) -> u64 {
         self.blobs().filter_map(|layer| layer.size).fold(0, u64::saturating_add)
+    }
+
+    /// The size of these layers.
+    pub fn bytes_of(&self, layers: Range<usize>) -> u64 {
+        self.layers[layers].iter().filter_map(|layer| layer.size).fold(0, u64::saturating_add)
     }
 
     /// How many of the lowest layers fit in `budget` bytes.

@@ -295,6 +295,7 @@ pub fn pull(attempts: impl Into<Vec<PullAttempt>>) -> Pull {
         reference: format!("{UPSTREAM}/team/app:1").parse(),
         runtime: Arc::new(RuntimeCheck { has_store: true, ..RuntimeCheck::default() }),
         presence: Presence::Absent,
+        damage: None,
         registry: Some(walk(attempts)),
         runtime_pull: None,
         rehearsals: Vec::new(),

@@ -54,6 +54,9 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
         (None, Some(walk)) => judge_walk(pull, walk, &attempts, node, &mut warnings),
         (None, None) => Outcome::of(Fault::Interrupted),
     };
+    if let (Outcome::Pass, Some(damage)) = (&outcome, &pull.damage) {
+        outcome = Outcome::of(damage.clone());
+    }
     let is_other_runtime = matches!(pull.runtime.fault, Some(DaemonFault::Unfollowed(_)));
     if let Some(real_pull) = &pull.runtime_pull {
         if is_other_runtime && runtime_pull::failed_otherwise(real_pull, &outcome) {
@@ -173,7 +176,11 @@ fn trail(pull: &Pull, leading: Option<usize>, outcome: &Outcome) -> Vec<TrailEnt
             |it: &TrailEntry| (it.event.stage(), it.event.status()) == (stage, Status::Fail);
         if !trail.iter().any(shows_it) {
             let host = problem.fault.host().cloned();
-            trail.push(TrailEntry { event: Event::Stopped(stage), host, took: Duration::ZERO });
+            let event = match problem.fault {
+                Fault::Damage(_) => Event::DamageFound,
+                _ => Event::Stopped(stage),
+            };
+            trail.push(TrailEntry { event, host, took: Duration::ZERO });
         }
     }
     trail

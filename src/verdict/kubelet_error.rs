@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use crate::model::{
-    Cause, Depth, Digest, ImageResult, Job, KubeletError, Stage, Status, Verdict,
+    Cause, Depth, Digest, HeldLayers, ImageResult, Job, KubeletError, Stage, Status, Verdict,
     observation::{Fault, Pull},
 };
 
@@ -53,7 +53,7 @@ impl Search {
         let job = Job { max_bytes: Some(bytes), ..job.clone() };
         match self {
             Self::Download => Job { depth: Depth::Sample, reads_whole_layers: true, ..job },
-            Self::Unpack => Job { depth: Depth::Full, ..job },
+            Self::Unpack => Job { depth: Depth::Full, held_layers: HeldLayers::Reused, ..job },
         }
     }
 }

@@ -8,6 +8,7 @@ pub mod audit;
 pub mod change;
 pub mod containerd;
 pub mod cross_check;
+pub mod damage;
 pub mod downloads;
 pub mod file;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! `--runtime-pull`: kubelet's real pull, made after the walk, has the last word.
 
-use super::{Note, Outcome, Problem};
+use super::{Note, Outcome, Problem, damage::outlasts_a_pull};
 use crate::model::{
     Cause, Stage,
     observation::{CallFailure, DaemonLost, Disagreement, Fault, PullError, RuntimePull},
@@ -34,7 +34,11 @@ pub fn after(pull: &RuntimePull, walked: Outcome) -> (Outcome, Option<Problem>) 
         RuntimePull::NoCri => return (walked, None),
         RuntimePull::Interrupted => return (Outcome::of(Fault::Interrupted), None),
         RuntimePull::Ended { outcome: Ok(()), .. } => {
-            return (Outcome::Pass, problem.map(|it| it.with(Note::RuntimePullWorked)));
+            return match problem.as_ref().map(|problem| &problem.fault) {
+                Some(Fault::Damage(damage)) if outlasts_a_pull(damage) => (walked, None),
+                Some(Fault::Damage(_)) => (Outcome::Pass, None),
+                _ => (Outcome::Pass, problem.map(|it| it.with(Note::RuntimePullWorked))),
+            };
         }
         RuntimePull::Ended { outcome: Err(error), .. } => error.clone(),
     };

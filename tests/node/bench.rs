@@ -7,24 +7,26 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::support::{
-    BUNDLE, CDN, HUB, ImageSpec, Node, Registry, Site, TOKEN_SERVICE, sealed, tar, write,
+use crate::{
+    REGISTRY,
+    support::{BUNDLE, ImageSpec, Node, Registry, Site, sealed, tar, write},
 };
 
 const ROUNDS: usize = 5;
 const FAR: Duration = Duration::from_millis(40);
 const PEAK_MIB: u64 = 32;
-const IMAGE: &str = "docker.io/team/app:1";
+const IMAGE: &str = "registry.example.test/team/app:1";
 const NAMES: &str = "/run/names";
 
 type Peer<'a> = (&'a str, &'a dyn Fn(&mut Node) -> Duration);
 
-fn hub(node: &Node, round_trip: Duration) -> Registry {
+/// An ordinary registry: a token service and a blob store, each on a host of its own.
+fn registry(node: &Node, round_trip: Duration) -> Registry {
     let site = |name| Site::https(name).away(round_trip);
-    let hub = node.registry(site(HUB));
-    hub.use_tokens(&node.server(site(TOKEN_SERVICE)));
-    hub.redirect_blobs(&node.server(site(CDN)));
-    hub
+    let registry = node.registry(site(REGISTRY));
+    registry.use_tokens(&node.server(site("auth.example.test")));
+    registry.redirect_blobs(&node.server(site("cdn.example.test")));
+    registry
 }
 
 fn kubelets_pull(node: &mut Node) -> Duration {
@@ -79,13 +81,17 @@ fn race(node: &mut Node, args: &[&str], peers: &[Peer<'_>], target: f64) -> bool
 }
 
 /// Six layers of 400 files, each half noise and half zeros: 600 MiB, or 300 compressed.
-fn push_large(node: &Node) {
+fn large_layers() -> Vec<Vec<u8>> {
     let mut noise = vec![0; 1 << 17];
     fastrand::fill(&mut noise);
     let file = [noise, vec![0; 1 << 17]].concat();
     let layer = |layer| tar((0..400).map(|number| (format!("{layer}/{number}"), file.clone())));
-    let image = ImageSpec::with_layers((0..6).map(layer).collect()).build();
-    hub(node, Duration::ZERO).push_image("team/app:1", &image);
+    (0..6).map(layer).collect()
+}
+
+fn push_large(node: &Node) {
+    let image = ImageSpec::with_layers(large_layers()).build();
+    registry(node, Duration::ZERO).push_image("team/app:1", &image);
 }
 
 #[track_caller]
@@ -97,7 +103,7 @@ fn workload(body: impl FnOnce(&mut Node) -> bool) {
 #[ignore = "a benchmark: make bench"]
 fn small_image_40_ms_away() {
     workload(|node| {
-        hub(node, FAR).push("team/app:1");
+        registry(node, FAR).push("team/app:1");
         race(node, &[IMAGE], &[("kubelet's pull", &kubelets_pull)], 0.6)
     });
 }
@@ -111,12 +117,27 @@ fn large_image() {
     });
 }
 
+/// The node has the large image, and the next release adds a layer of 10 MiB.
+#[test]
+#[ignore = "a benchmark: make bench"]
+fn update_of_the_large_image_40_ms_away() {
+    workload(|node| {
+        let registry = registry(node, FAR);
+        let mut spec = ImageSpec::with_layers(large_layers());
+        registry.push_image("team/app:0", &spec.build());
+        node.pull(&format!("{REGISTRY}/team/app:0")).unwrap();
+        spec.layers.push(ImageSpec::random_layer(10 << 20));
+        registry.push_image("team/app:1", &spec.build());
+        race(node, &[IMAGE], &[("kubelet's pull", &kubelets_pull)], 0.9)
+    });
+}
+
 #[test]
 #[ignore = "a benchmark: make bench"]
 fn sample_of_the_large_image() {
     workload(|node| {
         push_large(node);
-        race(node, &["--depth", "sample", IMAGE], &[("kubelet's pull", &kubelets_pull)], 0.1)
+        race(node, &["--depth", "sample", IMAGE], &[("kubelet's pull", &kubelets_pull)], 0.05)
     });
 }
 
@@ -124,15 +145,17 @@ fn sample_of_the_large_image() {
 #[ignore = "a benchmark: make bench"]
 fn hundred_manifests_40_ms_away() {
     workload(|node| {
-        let (hub, image) = (hub(node, FAR), ImageSpec::default().build());
+        let registry = registry(node, FAR);
+        let image = ImageSpec::default().build();
         let names: Vec<_> = (0..100).map(|number| format!("team/app{number}:1")).collect();
         for name in &names {
-            hub.push_image(name, &image);
+            registry.push_image(name, &image);
         }
-        write(NAMES, names.join("\n"));
+        let in_full: Vec<_> = names.iter().map(|name| format!("{REGISTRY}/{name}")).collect();
+        write(NAMES, in_full.join("\n"));
         let skopeo = |_: &mut Node| for_each_name(&["skopeo", "inspect", "--raw", "docker://{}"]);
         let program = env::var("PULLPROBE_TEST_CRANE").unwrap_or_default();
-        let crane = |_: &mut Node| for_each_name(&[&program, "digest", &format!("{HUB}/{{}}")]);
+        let crane = |_: &mut Node| for_each_name(&[&program, "digest", "{}"]);
         let peers: [Peer<'_>; 2] = [("skopeo", &skopeo), ("crane", &crane)];
         let present = &peers[..if program.is_empty() { 1 } else { 2 }];
         race(node, &["--depth", "manifest", "--jobs", "16", "--file", NAMES], present, 0.35)

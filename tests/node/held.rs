@@ -3,9 +3,11 @@
 use std::fs;
 
 use serde_json::json;
+use tar::EntryType;
 
 use crate::{
     APP, REGISTRY, TAG,
+    differential::base::layer,
     support::{
         Compression, Image, ImageSpec, Node, Registry, Response, Version, agrees, fails,
         incomplete, passes, sealed, sh, sha256, write,
@@ -14,7 +16,7 @@ use crate::{
 
 const OLD: &str = "registry.example.test/team/app:0.9";
 const BLOBS: &str = "/var/lib/containerd/io.containerd.content.v1.content/blobs/sha256";
-const SNAPSHOTS: &str = "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots";
+const FULL: [&str; 2] = ["--depth", "full"];
 
 fn on_base(base: &[u8]) -> ImageSpec {
     ImageSpec::with_layers(vec![base.to_vec(), ImageSpec::random_layer(1024)])
@@ -55,28 +57,46 @@ fn a_damaged_layer_that_is_already_unpacked_is_not_read_again() {
         let (_, old) = upgrade(node, &ImageSpec::random_layer(1024));
         write(&file_of(&old.layers[0]), "");
         node.check(OLD, passes().warns("layers.store_failed"));
-        node.check(APP, incomplete("layers.store_failed").mentions(&["own copy of layer 1"]));
+        node.probe(&[APP]).assert(0, &[]);
+        let expect = incomplete("layers.store_failed").mentions(&["own copy of layer 1"]);
+        node.check(APP, expect.given(&FULL));
     });
 }
 
 #[test]
-fn snapshots_that_were_deleted_by_hand_matter_to_images_on_that_base() {
+fn the_next_release_takes_only_a_sample_of_the_base() {
     sealed(|node| {
-        let (registry, _) = upgrade(node, &ImageSpec::random_layer(1024));
-        sh(&["find", SNAPSHOTS, "-mindepth", "1", "-delete"]);
-        let expect = incomplete("unpack.snapshotter").mentions(&[SNAPSHOTS]);
-        node.check(APP, expect.containerd_says("failed to stat parent"));
-        registry.push(TAG);
-        node.check(APP, passes());
+        let (registry, old) = upgrade(node, &ImageSpec::random_layer(1 << 20));
+        let mut taken = |args: &[&str]| {
+            let sent =
+                || registry.served(&old.layers[0]).iter().map(|body| body.len()).sum::<usize>();
+            let before = sent();
+            let run = node.probe(&[&["-o", "json"], args].concat());
+            run.assert(0, &[]);
+            ((sent() - before) >> 10, run.result()["reused"]["layers"].as_u64())
+        };
+        assert_eq!(taken(&[APP]), (64, Some(1)));
+        for whole in [&["--depth", "full", APP][..], &[OLD]] {
+            assert!(matches!(taken(whole), (1024.., None)), "{whole:?}");
+        }
+        node.probe(&[APP]).assert(0, &["reused 1 layer"]);
+        registry.answer(&old.layers[0], Response::status(404));
+        node.check(APP, passes().warns("layers.not_found").mentions(&["a node without it"]));
     });
 }
 
 #[test]
-fn a_sound_base_raises_no_alarm() {
-    sealed(|node| {
-        upgrade(node, &ImageSpec::random_layer(1024));
-        node.check(APP, passes());
-    });
+fn a_hard_link_into_the_base_fares_as_in_the_real_pull() {
+    for snapshotter in ["overlayfs", "native"] {
+        sealed(|node| {
+            node.containerd.set_unpacking(snapshotter, false);
+            let lower = layer(&[(EntryType::Regular, "file", b"text")]);
+            let (registry, _) = upgrade(node, &lower);
+            let upper = layer(&[(EntryType::Link, "link", b"file")]);
+            registry.push_image(TAG, &ImageSpec::with_layers(vec![lower, upper]).build());
+            node.check(APP, agrees());
+        });
+    }
 }
 
 #[test]
@@ -84,7 +104,8 @@ fn room_for_the_new_layer_but_not_for_a_second_base() {
     sealed(|node| {
         node.disk("size=14m");
         upgrade(node, &ImageSpec::random_layer(5 << 20));
-        node.check(APP, incomplete("unpack.no_space"));
+        node.probe(&[APP]).assert(0, &[]);
+        node.check(APP, incomplete("unpack.no_space").given(&FULL));
         node.pull(APP).unwrap();
     });
 }
@@ -104,7 +125,8 @@ fn a_base_that_is_unpacked_is_skipped_whatever_its_blob_is_like() {
             manifest["layers"][0]["mediaType"] = json!("application/vnd.oci.image.layer.v1.tar");
         };
         registry.push_image(TAG, &ImageSpec { edit_manifest, ..on_base(&base) }.build());
-        node.check(APP, incomplete("unpack.corrupt"));
+        node.probe(&[APP]).assert(0, &[]);
+        node.check(APP, incomplete("unpack.corrupt").given(&FULL));
         node.pull(APP).unwrap();
     });
 }
@@ -115,7 +137,8 @@ fn without_tmpmounts_only_a_new_base_fails() {
         let (registry, _) = upgrade(node, &ImageSpec::random_layer(1024));
         fs::remove_dir("/var/lib/containerd/tmpmounts").unwrap();
         node.check(OLD, passes().warns("unpack.snapshotter"));
-        node.check(APP, incomplete("unpack.snapshotter"));
+        node.probe(&[APP]).assert(0, &[]);
+        node.check(APP, incomplete("unpack.snapshotter").given(&FULL));
         registry.push(TAG);
         node.check(APP, fails("unpack.snapshotter").mentions(&["tmpmounts", "restart"]));
         node.containerd.restart();

@@ -14,6 +14,7 @@ mod cleanup;
 mod client;
 mod credentials;
 mod daemon_config;
+mod damage;
 mod differential;
 mod disk;
 mod explain;

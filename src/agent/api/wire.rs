@@ -14,8 +14,8 @@ use crate::{
     model::{
         AddressCount, AgentActivity, AgentStatus, Attempt, Backoff, Cause, CauseCount, Depth,
         Digest, Finding, Host, ImageResult, Node, PullEstimate, PullPolicy, RateLimit, Reference,
-        Repeats, Report, RunUsage, SettingsView, Share, SharedRun, Slowest, Stage, StageResult,
-        StageSpread, Status, Step, TimelineSpan, Verdict,
+        Repeats, Report, Reused, RunUsage, SettingsView, Share, SharedRun, Slowest, Stage,
+        StageResult, StageSpread, Status, Step, TimelineSpan, Verdict,
     },
 };
 
@@ -127,7 +127,7 @@ as_message! {
     ImageResult {
         image, present, wanted_by, downloaded_bytes, quota_remaining, hosts_needed;
         reference, digest, verdict, failure, warnings, stages, depth, hosts, identities, trail,
-        rate_limit, timeline, slowest, pull_estimate, repeats
+        rate_limit, timeline, slowest, pull_estimate, repeats, reused
     }
     TimelineSpan { activity, layer, start_ms, duration_ms, bytes; stage, host }
     Slowest { summary, kind, duration_ms, slow, fix; stage, host }
@@ -136,6 +136,7 @@ as_message! {
     CauseCount { failed; cause }
     AddressCount { address, runs, failed; host }
     StageSpread { min_ms, median_ms, p95_ms, max_ms; stage }
+    Reused { layers, bytes; }
     RateLimit { retry_after_seconds; }
     RunUsage { spent; refused_logins }
     StageResult { duration_ms, reason; stage, status }

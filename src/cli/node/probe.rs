@@ -9,7 +9,7 @@ use crate::{
         error::{NodeError, UsageError, WhatIfError},
         signals,
     },
-    model::{Depth, Job, Report, SharedRun, profile::NodeProfile},
+    model::{Depth, HeldLayers, Job, Report, SharedRun, profile::NodeProfile},
     node::{host::read_bounded, walk::WalkOptions},
     probe::Prober,
     registry::RegistryLimits,
@@ -18,6 +18,7 @@ use crate::{
 pub fn job(image: String, default_depth: Depth, args: &ProbeArgs) -> Job {
     Job {
         pull_policy: args.pull_policy.unwrap_or_default(),
+        held_layers: if args.depth.is_some() { HeldLayers::Pulled } else { HeldLayers::Reused },
         ..Job::new(image, args.depth.unwrap_or(default_depth))
     }
 }

@@ -51,6 +51,8 @@ pub fn step(event: &Event, containerd: &ContainerdProfile) -> String {
             format!("{what} on {}", containerd.snapshotter)
         }
         Event::Unmounted => format!("released in {}", containerd.tmpmounts().display()),
+        Event::NothingMounted => "nothing to release: only a base layer is mounted".into(),
+        Event::DamageFound => "the node's own copy is damaged".into(),
         Event::StoreFailed(fault, layer) => store(fault, layer.as_ref()),
         _ => String::new(),
     }

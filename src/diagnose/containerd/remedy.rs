@@ -88,7 +88,7 @@ fn remove_blob(digest: &Digest, node: &ContainerdNode<'_>) -> Task {
     let ctr = format!("{} -n k8s.io", ctr(node));
     let remove = format!("{ctr} content rm {digest}");
     // Until containerd collects its garbage, the blob's file stays, and a pull may take it back.
-    let collect = format!("{ctr} leases rm --sync \"$({ctr} leases create)\"");
+    let collect = collect_garbage(node);
     Task {
         effect: format!(
             "removes the damaged {digest}; the next pull fetches it, so there is no undo"
@@ -99,8 +99,14 @@ fn remove_blob(digest: &Digest, node: &ContainerdNode<'_>) -> Task {
     }
 }
 
+/// The command that has containerd collect its garbage now.
+pub(super) fn collect_garbage(node: &ContainerdNode<'_>) -> String {
+    let ctr = format!("{} -n k8s.io", ctr(node));
+    format!("{ctr} leases rm --sync \"$({ctr} leases create)\"")
+}
+
 /// The `ctr` that reaches this node's containerd.
-fn ctr(node: &ContainerdNode<'_>) -> String {
+pub(super) fn ctr(node: &ContainerdNode<'_>) -> String {
     let containerd = node.containerd;
     match node.distribution {
         Distribution::K3s => "k3s ctr".into(),

@@ -9,8 +9,7 @@ use crate::{
     model::{
         Cause, Digest, Finding, Quoted,
         containerd::ContainerdNode,
-        observation::{ImageLayer, LostSnapshots, SnapshotRefusal, StoreFault},
-        text,
+        observation::{ImageLayer, SnapshotRefusal, StoreFault},
     },
 };
 
@@ -147,21 +146,4 @@ fn damaged(
         .with("containerd_said", said)
         .with("directory", &node.containerd.daemon.data_dir)
         .change(lead, &Change::RemoveBlob(digest), node)
-}
-
-pub fn lost_snapshots(lost: &LostSnapshots, node: &ContainerdNode<'_>) -> Finding {
-    let (recorded, found) = (text::count(lost.recorded, "unpacked layer"), lost.found);
-    let summary = format!(
-        "containerd has {recorded} on record, and directories for {found}. Its pull would build \
-         on layers that the node already has, and fails with \"failed to stat parent\" if they \
-         are among the lost. Files were probably deleted there by hand, or a disk was swapped or \
-         is not mounted."
-    );
-    let fix = format!(
-        "Remove the images that share this one's base (crictl rmi), or drain the node, stop \
-         containerd and move all of {} aside. On the node, pullprobe IMAGE --runtime-pull settles \
-         whether this image is affected.",
-        node.containerd.daemon.data_dir.display()
-    );
-    Finding::new(Cause::SnapshotterFailed, summary).with("directory", &lost.directory).fix(fix)
 }

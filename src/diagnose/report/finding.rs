@@ -78,7 +78,7 @@ impl Wording<'_> {
                 | Fault::NothingDownloaded
                 | Fault::HeldUp(_)
                 | Fault::Scanners(_)
-                | Fault::LostSnapshots(_)
+                | Fault::Damage(_)
                 | Fault::LeakedMounts
                 | Fault::Leftover { .. },
                 _,
@@ -86,10 +86,15 @@ impl Wording<'_> {
             (Fault::BadFile(bad), Some(pull)) => notice::bad_file(bad, pull),
             (Fault::Hint(found), Some(pull)) => hint::hint(found, pull),
             (Fault::Registry(fault), Some(pull)) => registry::fault(fault, pull),
+            (Fault::InReusedLayer(fault), Some(pull)) => registry::fault(fault, pull).and(
+                "This node has that layer unpacked, so its pull skips it; a node without it would \
+                 fail here.",
+            ),
             (Fault::Disagreement(found), _) => disagreement::disagreement(found, node),
-            (Fault::BadFile(_) | Fault::Hint(_) | Fault::Registry(_), None) => {
-                dispatch::in_general(fault.cause())
-            }
+            (
+                Fault::BadFile(_) | Fault::Hint(_) | Fault::Registry(_) | Fault::InReusedLayer(_),
+                None,
+            ) => dispatch::in_general(fault.cause()),
         }
     }
 

@@ -14,10 +14,10 @@ use crate::{
         runtime::{dispatch, terms::terms},
     },
     model::{
-        Depth, Finding, ImageResult, Job, Node, Quoted, SettingsView,
+        Depth, Finding, ImageResult, Job, Node, Quoted, Reused, SettingsView,
         observation::{
-            ConnectionLog, DaemonFault, FileFetch, OtherRuntime, Presence, Pull, RuntimeCheck,
-            RuntimePull, RuntimeState,
+            ConnectionLog, DaemonFault, Event, FileFetch, LayerCheck, OtherRuntime, Presence, Pull,
+            RuntimeCheck, RuntimePull, RuntimeState, TrailEntry,
         },
         profile::{EnvSource, NodeProfile},
         text,
@@ -107,6 +107,7 @@ pub fn result(
         hosts_needed: leading.map(|it| hosts_needed(&it.connections)).unwrap_or_default(),
         identities: overview.identities,
         downloaded_bytes: leading.map_or(0, |attempt| attempt.downloaded_bytes),
+        reused: reused(&judgement.trail),
         quota_remaining: leading.and_then(|attempt| attempt.quota),
         rate_limit: None,
         trail: judgement.trail.iter().map(|entry| trail::step(entry, Some(pull), node)).collect(),
@@ -152,6 +153,14 @@ fn findings(
         Outcome::Fail(problem) => (Some(wording.finding(problem)), None),
     };
     (failure, reason.into_iter().chain(warnings).map(|it| wording.finding(it)).collect())
+}
+
+/// The last pull counts: one that failed on a stand-in parent is made again in full.
+fn reused(trail: &[TrailEntry]) -> Option<Reused> {
+    trail.iter().rev().find_map(|entry| match entry.event {
+        Event::LayersRead { check: LayerCheck::Stored { reused, .. }, .. } => Some(reused),
+        _ => None,
+    })?
 }
 
 fn hosts_needed(connections: &[Arc<ConnectionLog>]) -> Vec<String> {

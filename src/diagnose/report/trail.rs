@@ -101,13 +101,16 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
             let what = match check {
                 LayerCheck::FirstBytes => format!("first bytes of {layers}"),
                 LayerCheck::Verified => format!("{layers} verified"),
-                LayerCheck::Stored { bytes } => format!("{} stored", text::bytes(*bytes)),
+                LayerCheck::Stored { bytes, .. } => format!("{} stored", text::bytes(*bytes)),
             };
-            if hosts.is_empty() { what } else { format!("{what} from {}", text::list(hosts)) }
+            let from = if hosts.is_empty() { "" } else { " from " };
+            format!("{what}{from}{}{}", text::list(hosts), reuse(*check))
         }
-        Event::Unpacked(_) | Event::Unmounted | Event::StoreFailed(..) => {
-            dispatch::store_step(event, node)
-        }
+        Event::Unpacked(_)
+        | Event::Unmounted
+        | Event::NothingMounted
+        | Event::DamageFound
+        | Event::StoreFailed(..) => dispatch::store_step(event, node),
         Event::RuntimePull { worked: true } => {
             format!("{runtime}'s own pull worked, and the image is now on the node")
         }
@@ -125,6 +128,12 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
         Event::Stopped(Stage::Config) => "a setting stops the pull".into(),
         Event::Stopped(_) => "the pull stops here".into(),
     }
+}
+
+fn reuse(check: LayerCheck) -> String {
+    let LayerCheck::Stored { reused: Some(reused), .. } = check else { return String::new() };
+    let layers = text::count(reused.layers as usize, "layer");
+    format!("; reused {layers} ({}) that the node has", text::bytes(reused.bytes))
 }
 
 fn hosts(route: &Route, node: &NodeProfile) -> String {

@@ -1,9 +1,8 @@
 //! Everything that can end a pull or earn a warning, as one type.
 
 use super::{
-    CallFailure, DaemonFault, DaemonLost, Disagreement, FileFault, Forecast, HeldUp, Hint, Holder,
-    ImageLayer, LostSnapshots, NetError, NetFault, RegistryFault, StoreFault, Usage, VerifierFault,
-    Want,
+    CallFailure, DaemonFault, DaemonLost, Damage, Disagreement, FileFault, Forecast, HeldUp, Hint,
+    Holder, ImageLayer, NetError, NetFault, RegistryFault, StoreFault, Usage, VerifierFault, Want,
 };
 use crate::model::{
     Cause, Host, InvalidReference, KubeletError, LoginProblem, Quoted, Stage,
@@ -29,6 +28,8 @@ pub enum Fault {
     Hint(Hint),
     Forecast(Forecast),
     Registry(Box<RegistryFault>),
+    /// The same, in a layer that the node has and its own pull skips.
+    InReusedLayer(Box<RegistryFault>),
     File(Box<FileFault>),
     /// A name server or an address that failed before another one worked.
     Detour(NetFault),
@@ -48,7 +49,7 @@ pub enum Fault {
     DidNotRecur(Box<KubeletError>),
     /// On-access scanners watch containerd's root.
     Scanners(Vec<Holder>),
-    LostSnapshots(LostSnapshots),
+    Damage(Box<Damage>),
     LeakedMounts,
     /// containerd did not remove the probe's namespace.
     Leftover {
@@ -100,7 +101,7 @@ impl Fault {
             Self::BadFile(bad) => bad.cause(),
             Self::Hint(hint) => hint.cause(),
             Self::Forecast(forecast) => forecast.cause(),
-            Self::Registry(fault) => fault.cause,
+            Self::Registry(fault) | Self::InReusedLayer(fault) => fault.cause,
             Self::File(fault) => fault.cause(),
             Self::Detour(fault) => fault.cause().unwrap_or(Cause::Unreachable),
             Self::Disagreement(disagreement) => disagreement.cause(),
@@ -112,7 +113,7 @@ impl Fault {
             Self::NothingDownloaded => Cause::Queued,
             Self::DidNotRecur(error) => error.cause().unwrap_or(Cause::RuntimePullFailed),
             Self::Scanners(_) => Cause::Scanner,
-            Self::LostSnapshots(_) => Cause::SnapshotterFailed,
+            Self::Damage(_) => Cause::LayerDamaged,
             Self::LeakedMounts => Cause::Leaked,
             Self::Leftover { .. } => Cause::RuntimeLeftover,
         }
@@ -125,9 +126,9 @@ impl Fault {
     /// The host at fault, where there is one.
     pub fn host(&self) -> Option<&Host> {
         match self {
-            Self::Registry(fault) | Self::Disagreement(Disagreement::GetsPast { fault, .. }) => {
-                Some(&fault.place.host)
-            }
+            Self::Registry(fault)
+            | Self::InReusedLayer(fault)
+            | Self::Disagreement(Disagreement::GetsPast { fault, .. }) => Some(&fault.place.host),
             Self::Disagreement(Disagreement::Fails { host, .. }) => host.as_ref(),
             Self::Hint(Hint::NoProxyRange { host, .. } | Hint::CaElsewhere { host, .. }) => {
                 Some(host)
@@ -143,7 +144,7 @@ impl Fault {
     /// What was being fetched or unpacked, if it is the image's.
     pub fn want(&self) -> Option<&Want> {
         match self {
-            Self::Registry(fault) => Some(&fault.place.want),
+            Self::Registry(fault) | Self::InReusedLayer(fault) => Some(&fault.place.want),
             Self::Store(_, layer) => layer.as_ref().map(|layer| &layer.want),
             _ => None,
         }

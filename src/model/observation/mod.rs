@@ -5,6 +5,7 @@
 
 mod change;
 mod daemon;
+mod damage;
 mod dns;
 mod downloads;
 mod fault;
@@ -24,6 +25,7 @@ mod verifier;
 
 pub use change::*;
 pub use daemon::*;
+pub use damage::*;
 pub use dns::*;
 pub use downloads::*;
 pub use fault::*;

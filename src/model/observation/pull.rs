@@ -23,6 +23,8 @@ pub struct Pull {
     pub reference: Result<Reference, InvalidReference>,
     pub runtime: Arc<RuntimeCheck>,
     pub presence: Presence,
+    /// To the image that the node has, if the pull would pass only because the node has it.
+    pub damage: Option<Fault>,
     pub registry: Option<RegistryWalk>,
     /// Only with `--runtime-pull`.
     pub runtime_pull: Option<RuntimePull>,

@@ -218,11 +218,3 @@ pub struct Shortage {
     /// What the next step would write, where that is known.
     pub needed: u64,
 }
-
-/// overlayfs has fewer directories than containerd has snapshots on record.
-#[derive(Clone, Debug)]
-pub struct LostSnapshots {
-    pub directory: PathBuf,
-    pub recorded: usize,
-    pub found: usize,
-}

@@ -6,7 +6,9 @@ use http::Method;
 use jiff::Timestamp;
 
 use super::{FileFault, ImageLayer, RegistryFault, Resolution, StoreFault};
-use crate::model::{Digest, Host, LoginName, Platform, Quoted, Stage, Status, profile::Proxy};
+use crate::model::{
+    Digest, Host, LoginName, Platform, Quoted, Reused, Stage, Status, profile::Proxy,
+};
 
 #[derive(Clone, Debug)]
 pub struct TrailEntry {
@@ -69,6 +71,10 @@ pub enum Event {
     /// The number of the image's layers, or None for the synthetic one.
     Unpacked(Option<usize>),
     Unmounted,
+    /// No layer that was unpacked needed a mount.
+    NothingMounted,
+    /// The node's own copy of a layer is damaged.
+    DamageFound,
     RuntimePull {
         worked: bool,
     },
@@ -100,7 +106,7 @@ pub enum Access {
 pub enum LayerCheck {
     FirstBytes,
     Verified,
-    Stored { bytes: u64 },
+    Stored { bytes: u64, reused: Option<Reused> },
 }
 
 impl Event {
@@ -115,8 +121,8 @@ impl Event {
             Self::Admitted(_) => Stage::Auth,
             Self::DigestFound { .. } | Self::ManifestRead { .. } => Stage::Manifest,
             Self::LayersRead { .. } => Stage::Layers,
-            Self::Unpacked(_) => Stage::Unpack,
-            Self::Unmounted => Stage::Unmount,
+            Self::Unpacked(_) | Self::DamageFound => Stage::Unpack,
+            Self::Unmounted | Self::NothingMounted => Stage::Unmount,
             Self::Redirected { stage, .. } | Self::Stopped(stage) => *stage,
             Self::FileBegan { .. } => Stage::File,
             Self::FileFailed(fault) => fault.cause().stage(),
@@ -136,6 +142,7 @@ impl Event {
             Self::FileFailed(_)
             | Self::RegistryFailed(_)
             | Self::StoreFailed(..)
+            | Self::DamageFound
             | Self::Stopped(_) => Status::Fail,
             _ => Status::Pass,
         }

@@ -1,6 +1,7 @@
 //! The Container Runtime Interface: what kubelet asks of any runtime.
 
 mod connection;
+mod containers;
 mod images;
 mod sandboxes;
 mod server;

@@ -138,17 +138,17 @@ impl<'a> Fetch<'a> {
         let expected = sizes.map(|size| sample.map_or(size, |most| size.min(most)));
         let known = &self.context.progress.bytes_known;
         known.fetch_add(expected.fold(0, u64::saturating_add), Ordering::Relaxed);
-        let hosts = self.read_blobs(plan, 0, sample).await?;
+        let hosts = self.read_blobs(plan, (0..plan.blobs().count()).collect(), sample).await?;
         let check = if sample.is_some() { LayerCheck::FirstBytes } else { LayerCheck::Verified };
         self.passed_layers(check, hosts, began.elapsed());
         Ok(())
     }
 
-    /// Reads the blobs from `first` on, and gives the host that served each.
+    /// Reads the blobs with these indexes, and gives the host that served each.
     pub async fn read_blobs(
         &self,
         plan: &Plan,
-        first: usize,
+        indexes: Vec<usize>,
         sample: Option<u64>,
     ) -> Result<Vec<Option<Host>>, AttemptFailure> {
         let read = |at| {
@@ -163,6 +163,6 @@ impl<'a> Fetch<'a> {
             })
         };
         let at_once = if sample.is_some() { SAMPLES_AT_ONCE } else { self.parallel_downloads() };
-        stream::iter(first..plan.blobs().count()).map(read).buffered(at_once).try_collect().await
+        stream::iter(indexes).map(read).buffered(at_once).try_collect().await
     }
 }

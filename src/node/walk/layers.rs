@@ -13,7 +13,7 @@ use crate::{
     verdict::{hosts::leading_fault, kubelet_error::Suspicion},
 };
 
-const SAMPLE_BYTES: u64 = 64 << 10;
+pub const SAMPLE_BYTES: u64 = 64 << 10;
 
 /// Reads each layer as deep as the job asks. `states` is awaited only in a search for kubelet's
 /// error, once the config has been read.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{
-        Job, Reference,
+        ImageName, Job, Reference,
         observation::{AttemptFailure, Fault, Holdings, Traffic, Want},
     },
     node::puller::{Inspection, Runtime},
@@ -72,6 +72,16 @@ impl LayerChecker {
         match self {
             Self::Containerd(_) => containerd::holdings(fetch, image, part).await,
             Self::Client => Holdings::default(),
+        }
+    }
+
+    /// The damage to the image that the node has under this name.
+    pub async fn damage(&self, context: &Context, job: &Job, name: &ImageName) -> Option<Fault> {
+        match self {
+            Self::Containerd(_) => {
+                containerd::damage_of_image(context, name, containerd::reads_files(job)).await
+            }
+            Self::Client => None,
         }
     }
 

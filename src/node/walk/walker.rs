@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     model::{
-        Host, Identity, ImageName, Job, Redactor,
+        Depth, Host, Identity, ImageName, Job, Redactor,
         observation::{
             Fault, Presence, Pull, PullError, RegistryWalk, RootSurvey, RuntimeCheck, RuntimePull,
             SettingsSurvey,
@@ -135,6 +135,7 @@ impl Walker {
             reference: job.image.parse(),
             runtime: self.context.check.clone(),
             presence: Presence::Unknown,
+            damage: None,
             registry: None,
             runtime_pull: None,
             rehearsals: Vec::new(),
@@ -158,7 +159,10 @@ impl Walker {
             return;
         }
         pull.presence = self.presence(job, name).await;
-        if verdict::start::before_registry(pull, self.profile()).is_some() {
+        if let Some(outcome) = verdict::start::before_registry(pull, self.profile()) {
+            if matches!(outcome, Outcome::Pass) {
+                pull.damage = self.damage(job, name).await;
+            }
             return;
         }
         let began = Instant::now();
@@ -178,6 +182,10 @@ impl Walker {
             let identity = &Identity::Anonymous;
             let target = Target { job, reference, route: &route, endpoints, identity, began };
             self.try_identities(&target, &identities, &mut walk).await;
+        }
+        let is_excused = |attempt| verdict::judge_attempt(attempt, self.profile()).node_has_image;
+        if walk.attempts.iter().any(is_excused) {
+            pull.damage = self.damage(job, name).await;
         }
         pull.registry = Some(walk);
         if self.makes_runtime_pull {
@@ -210,6 +218,15 @@ impl Walker {
             self.context.look_for_daemon(lost).await;
         }
         presence
+    }
+
+    /// For a pull that passes only because the node has the image.
+    async fn damage(&self, job: &Job, name: &ImageName) -> Option<Fault> {
+        if job.depth == Depth::Manifest {
+            return None;
+        }
+        let read = self.attempts.layers.damage(&self.context, job, name);
+        self.context.unless_stopped(read).await.unwrap_or_else(Some)
     }
 
     /// Tries each identity as kubelet does, and then follows up the attempt that got furthest.

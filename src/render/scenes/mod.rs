@@ -6,6 +6,7 @@
 mod auth;
 mod config;
 mod file;
+mod held;
 mod layers;
 mod manifest;
 mod mistakes;
@@ -48,6 +49,7 @@ fn chapters() -> Vec<(&'static str, Vec<Titled>)> {
         ("layers", reports(layers::scenes())),
         ("disk", reports(store::disk())),
         ("unpack", reports(store::unpack())),
+        ("held", reports(held::scenes())),
         ("unmount", reports(store::unmount())),
         ("pod", reports(pod::probed())),
         ("pod_reports", pod::reports()),

@@ -130,7 +130,9 @@ impl Scene {
             pull.registry = None;
         }
         for attempt in pull.registry.iter_mut().flat_map(|walk| &mut walk.attempts) {
-            retrace(attempt, pull.runtime.has_store);
+            if attempt.trail.is_empty() {
+                retrace(attempt, pull.runtime.has_store);
+            }
         }
         if let Some(mut attempt) = rehearsed {
             retrace(&mut attempt, false);

@@ -65,11 +65,6 @@ pub fn unpack() -> Vec<Scene> {
         key: Quoted::of("containerd.io/snapshot/notes"),
         bytes: 5000,
     };
-    let lost = LostSnapshots {
-        directory: "/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots".into(),
-        recorded: 40,
-        found: 12,
-    };
     vec![
         in_layer("a layer is no archive", StoreFault::Corrupt(Quoted::of("gzip: invalid header"))),
         in_layer(
@@ -79,7 +74,6 @@ pub fn unpack() -> Vec<Scene> {
         in_layer("containerd's root is on NFS", StoreFault::UnpackRefused(on_nfs)),
         scene("unpacking hangs").stops(Fault::DaemonLost(slow)),
         scene("an annotation is too long").stops(Fault::Image(label)),
-        scene("snapshots were deleted by hand").remark(Fault::LostSnapshots(lost)),
     ]
 }
 

@@ -3,7 +3,7 @@
 use crate::model::{
     Stage,
     containerd::{ContainerdProfile, Rule},
-    observation::Fault,
+    observation::{Fault, StoreFault},
 };
 
 /// A base layer that is smaller than this may give a scanner no backlog.
@@ -43,6 +43,19 @@ impl Unpacking {
     }
 }
 
+/// How many of an image's `layers` the probe leaves to the node, which has the lowest `held`
+/// unpacked. With all of them held, there would be nothing left to test. The other ways to unpack
+/// download every layer first.
+pub fn reused_layers(held: usize, layers: usize, unpacking: Unpacking) -> usize {
+    if held < layers && unpacking == Unpacking::WhileDownloading { held } else { 0 }
+}
+
+/// Whether a layer may have met this fault only because its stand-in parent is empty, as one does
+/// that has a hard link to a file of a lower layer.
+pub fn may_need_real_parent(fault: &Fault) -> bool {
+    matches!(fault.store(), Some(StoreFault::BadEntry(_)))
+}
+
 /// Whether a fault that took the large synthetic layer to show is one of an image whose base layer
 /// has this size. If not, it is a warning.
 pub fn gives_a_backlog(base_layer: Option<u64>) -> bool {
@@ -61,7 +74,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        model::{containerd::Rules, observation::StoreFault, profile::Version},
+        model::{containerd::Rules, profile::Version},
         verdict::fixtures::{pressure, said, store},
     };
 
@@ -89,6 +102,19 @@ mod tests {
             (AtContainerStart, Fault::Interrupted, false),
         ] {
             assert_eq!(unpacking.defers(&fault).is_some(), expected, "{fault:?}");
+        }
+    }
+
+    #[test]
+    fn lower_layers_are_reused_only_where_the_pull_skips_them_and_has_more_to_do() {
+        for (held, unpacking, expected) in [
+            (0, WhileDownloading, 0),
+            (2, WhileDownloading, 2),
+            (3, WhileDownloading, 0),
+            (2, AfterDownloading, 0),
+            (2, AtContainerStart, 0),
+        ] {
+            assert_eq!(reused_layers(held, 3, unpacking), expected, "{held} {unpacking:?}");
         }
     }
 

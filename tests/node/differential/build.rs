@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use super::generate::{
     Auth, Blobs, Capabilities, Certificate, ClientCert, Combination, Credentials, Daemon, Fault,
-    File, Host, PathPrefix, Proxying, Reach, Scheme, Style, Trust,
+    File, Held, Host, PathPrefix, Proxying, Reach, Scheme, Storage, Style, Trust,
 };
 use crate::{
     CI, STALE, TAG,
     support::{
         Answer, Cert, Cut, Image, ImageSpec, Login, Node, Proxy, Registry, Response, Site,
-        TokenStyle, Version, write,
+        TokenStyle, write,
     },
 };
 
@@ -26,27 +26,34 @@ pub fn daemon(node: &mut Node, daemon: Daemon) -> Proxy {
     };
     node.containerd.env.extend(variables.iter().map(|&variable| (variable, proxy.url())));
     node.containerd.env.push(("NO_PROXY", "10.0.0.0/8,.exempt.test".into()));
-    match daemon.style {
-        Style::Legacy => node.containerd.config_path = None,
-        Style::HostsDirectoryLocalPull if node.containerd.version >= Version(2, 1, 0) => {
-            node.containerd.extra_config = "[{images}]\nuse_local_image_pull = true\n".into();
-        }
-        _ => {}
+    match (daemon.storage, daemon.style) {
+        (Storage::Native, _) => node.containerd.set_unpacking("native", false),
+        (Storage::Discarding, _) => node.containerd.set_unpacking("overlayfs", true),
+        (_, Style::HostsDirectoryLocalPull) => node.containerd.set_unpacking("overlayfs", false),
+        (Storage::Overlay, _) => {}
+    }
+    if daemon.style == Style::Legacy {
+        node.containerd.config_path = None;
     }
     node.keep_secret(CI);
     node.keep_secret(STALE);
     proxy
 }
 
-/// Returns the image's name, and the logins that kubelet would offer for it.
+/// Returns the image's name, and the logins that kubelet would offer for it. `base` is the
+/// layers that the node is to have.
 pub fn combination(
     node: &mut Node,
     proxy: &Proxy,
     daemon: Daemon,
     plan: &Combination,
+    base: &[Vec<u8>],
 ) -> (String, Vec<Login>) {
-    let image =
-        ImageSpec::with_layers([2048, 20_000].map(ImageSpec::random_layer).to_vec()).build();
+    let own = [2048, 20_000].map(ImageSpec::random_layer);
+    let mut image = ImageSpec::with_layers([base, &own].concat()).build();
+    if plan.held == Held::BaseThatHostsLack {
+        image.blobs.remove(&image.layers[base.len() - 1]);
+    }
     let serve = |label: String, host| {
         Served::start(node, proxy, &format!("{label}-{}", plan.number), host, &image)
     };
@@ -258,14 +265,15 @@ fn authentication(registry: &Registry, auth: Auth) {
 /// Faults depend on the request alone, so that the probe and the pull meet the same host.
 fn content(registry: &Registry, plan: &Host, image: &Image) {
     let mut image = image.clone();
-    let layer = image.layers[1].clone();
+    let top = image.layers.len() - 1;
+    let layer = image.layers[top].clone();
     let whole = Response::ok("application/octet-stream", image.blobs[&layer].clone());
     match plan.fault {
         Fault::None => {}
         Fault::NoImage => return,
         Fault::NoChild => drop(image.manifests.remove(&image.manifest)),
         Fault::NoLayer => drop(image.blobs.remove(&layer)),
-        Fault::DamagedLayer => image.damage(1),
+        Fault::DamagedLayer => image.damage(top),
         Fault::Forbidden => registry.answer("/v2/", Response::error(403, "DENIED", "denied")),
         Fault::RateLimited => {
             registry.answer("/manifests/", Response::error(429, "TOOMANYREQUESTS", "slow down"));

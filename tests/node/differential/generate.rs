@@ -71,6 +71,15 @@ choice! {
     File { Sound: 16, Misplaced: 1, Broken: 1, LooseCertificates: 2 }
 }
 
+choice! {
+    /// How the node keeps layers. Only `Overlay` can leave the transfer service on.
+    Storage { Overlay: 3, Discarding: 1, Native: 1 }
+}
+choice! {
+    /// What the node has of the image. No host has the upper layer of a `BaseThatHostsLack`.
+    Held { Nothing: 6, Base: 2, BaseWithHoles: 1, BaseThatHostsLack: 1 }
+}
+
 fn rng(seed: u64, stream: u64, number: u64) -> Rng {
     Rng::with_seed(Rng::with_seed(seed).u64(..) ^ Rng::with_seed(number * 2 + stream).u64(..))
 }
@@ -79,13 +88,14 @@ fn rng(seed: u64, stream: u64, number: u64) -> Rng {
 pub struct Daemon {
     pub style: Style,
     pub proxying: Proxying,
+    pub storage: Storage,
 }
 
 impl Daemon {
     pub fn generate(seed: u64, number: u64) -> Self {
         let rng = &mut rng(seed, 0, number);
         let style = Style::draw(rng);
-        Self { style, proxying: Proxying::draw(rng) }
+        Self { style, proxying: Proxying::draw(rng), storage: Storage::draw(rng) }
     }
 }
 
@@ -131,6 +141,7 @@ pub struct Combination {
     pub file: File,
     pub credentials: Credentials,
     pub by_digest: bool,
+    pub held: Held,
 }
 
 impl Combination {
@@ -156,6 +167,7 @@ impl Combination {
             file: File::draw(rng),
             credentials,
             by_digest: rng.u8(..5) == 0,
+            held: Held::draw(rng),
         }
     }
 }
@@ -167,6 +179,7 @@ impl fmt::Display for Combination {
             f,
             "file: {file:?}, names_server: {names_server}, credentials: {credentials:?}, by_digest: {by_digest}"
         )?;
+        writeln!(f, "held: {:?}", self.held)?;
         for mirror in &self.mirrors {
             writeln!(f, "mirror {mirror:?}")?;
         }

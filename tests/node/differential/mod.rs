@@ -1,6 +1,8 @@
-//! Generated combinations of mirrors, trust, proxy, credentials and faults, on each of which the
-//! probe's verdict must be the real pull's. docs/testing.md says how to run more, or replay one.
+//! Generated combinations of mirrors, trust, proxy, credentials, held layers and faults, on each of
+//! which the probe's verdict must be the real pull's. docs/testing.md says how to run more, or
+//! replay one.
 
+pub mod base;
 mod build;
 mod generate;
 
@@ -9,7 +11,7 @@ use std::{env, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::support::{Node, sealed};
-use generate::{Combination, Daemon};
+use generate::{Combination, Daemon, Held};
 
 /// Combinations have hosts of their own, so this many share one daemon and its settings.
 const PER_DAEMON: u64 = 10;
@@ -55,14 +57,24 @@ fn the_verdict_is_the_real_pulls() {
 fn compare(node: &mut Node, seed: u64, numbers: &[u64]) -> Tally {
     let daemon = Daemon::generate(seed, numbers[0] / PER_DAEMON);
     let proxy = build::daemon(node, daemon);
+    let mut bases = Vec::new();
     let cases: Vec<_> = numbers
         .iter()
         .map(|&number| {
             let combination = Combination::generate(seed, number, daemon);
-            let (image, logins) = build::combination(node, &proxy, daemon, &combination);
+            let is_held = combination.held != Held::Nothing;
+            let base = if is_held { base::layers() } else { Vec::new() };
+            let (image, logins) = build::combination(node, &proxy, daemon, &combination, &base);
+            bases.extend(is_held.then_some((number, combination.held, base)));
             (combination, image, logins)
         })
         .collect();
+    // Only now, since the first pull starts the daemon with the settings so far.
+    let registry = node.registry(base::REGISTRY);
+    node.logins.clear();
+    for (number, held, layers) in bases {
+        base::hold(node, &registry, number, held, layers);
+    }
 
     let before = node.inventory();
     let runs: Vec<_> =
@@ -73,7 +85,11 @@ fn compare(node: &mut Node, seed: u64, numbers: &[u64]) -> Tally {
     for ((combination, image, logins), run) in cases.iter().zip(runs) {
         let pull = node.containerd.start().pull(image, logins, Duration::from_mins(1));
         *if pull.is_ok() { &mut tally.pulled } else { &mut tally.refused } += 1;
-        if run.code != Some(i32::from(pull.is_err())) {
+        let is_false_alarm = run.stdout.contains("unpack.damaged");
+        let has_not_reused = combination.held != Held::Nothing
+            && pull.is_ok()
+            && run.result()["reused"]["layers"] != 2;
+        if run.code != Some(i32::from(pull.is_err())) || is_false_alarm || has_not_reused {
             tally.disagreements.push(format!(
                 "PULLPROBE_TEST_SEED={seed} PULLPROBE_TEST_ONLY={}\n{daemon:?}\n{combination}containerd {}: {}\npullprobe: {run}",
                 combination.number,

@@ -128,6 +128,16 @@ impl Containerd {
         writeln!(self.extra_config, "[{table}]\nsnapshotter = {name:?}").unwrap();
     }
 
+    /// With the local puller, which unpacks to any snapshotter. `discards`: a layer's blob goes
+    /// once the layer is unpacked.
+    pub fn set_unpacking(&mut self, snapshotter: &str, discards: bool) {
+        self.use_snapshotter(snapshotter);
+        writeln!(self.extra_config, "discard_unpacked_layers = {discards}").unwrap();
+        if self.version >= Version(2, 1, 0) {
+            self.extra_config += "use_local_image_pull = true\n";
+        }
+    }
+
     /// Fills in `{images}` and `{hosts}`.
     pub fn expand(&self, toml: &str) -> String {
         let plugin = if self.config_version < 3 { "grpc.v1.cri" } else { "cri.v1.images" };

@@ -81,6 +81,11 @@ impl<'a> Scratch<'a> {
 }
 
 impl Writer<'_> {
+    /// Whether a write of this many bytes reaches the disk, and not only the buffer.
+    pub fn sends_with(&self, bytes: usize) -> bool {
+        self.buffer.len() + bytes >= CHUNK
+    }
+
     pub async fn write(&mut self, mut bytes: &[u8]) -> Result<(), StoreError> {
         while !bytes.is_empty() {
             if self.sent > 0 {

@@ -10,9 +10,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use containerd_client::services::v1::{
-    ListStatusesRequest, Status, content_client::ContentClient, snapshots::Kind,
-};
+use containerd_client::services::v1::{ListStatusesRequest, Status, content_client::ContentClient};
 
 use super::{Store, StoreError, leases::ingest_digest, scratch::PREFIX};
 use crate::{
@@ -70,7 +68,7 @@ impl Store {
         }
         // `extract-UNIQUE CHAIN_ID`
         let chain = |key: &String| key.strip_prefix("extract-")?.split_once(' ')?.1.parse().ok();
-        let active = self.snapshots(Kind::Active).await.unwrap_or_default();
+        let active = self.active_snapshots().await.unwrap_or_default();
         Ok(Downloads {
             ingests,
             elsewhere: open.map_or(0, |open| open.elsewhere),

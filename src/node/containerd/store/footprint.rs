@@ -9,15 +9,11 @@ use std::{
     io::{self, Read},
 };
 
-use bytes::{Buf, Bytes};
-use flate2::read::MultiGzDecoder;
 use tar::EntryType;
-use tokio::{sync::mpsc, task::JoinHandle};
 
+use super::archive::{LayerReader, decompress};
 use crate::model::observation::Footprint;
 
-/// A zstd window of 32 MiB. The usual levels take 8 MiB at most.
-const MAX_WINDOW_LOG: u32 = 25;
 /// How many names are kept, to tell an entry that replaces an earlier one.
 const MAX_NAMES: usize = 200_000;
 /// How much of a long name, or of a PAX header, tells one name from another.
@@ -33,42 +29,12 @@ pub struct Space {
     pub block_size: u64,
 }
 
-/// Counts a layer that comes in pieces, on a thread of its own.
-pub struct Counter {
-    pieces: mpsc::Sender<Bytes>,
-    counted: JoinHandle<Footprint>,
-}
+/// Counts a layer that comes in pieces.
+pub type Counter = LayerReader<Footprint>;
 
 impl Counter {
     pub fn new(space: Space) -> Self {
-        let (pieces, receiver) = mpsc::channel(2);
-        let layer = Pieces { receiver, current: Bytes::new() };
-        Self { pieces, counted: tokio::task::spawn_blocking(move || count(layer, space)) }
-    }
-
-    /// False once the count needs no more of the layer.
-    pub async fn add(&self, piece: Bytes) -> bool {
-        self.pieces.send(piece).await.is_ok()
-    }
-
-    pub async fn finish(self) -> Footprint {
-        drop(self.pieces);
-        self.counted.await.unwrap_or_default()
-    }
-}
-
-struct Pieces {
-    receiver: mpsc::Receiver<Bytes>,
-    current: Bytes,
-}
-
-impl Read for Pieces {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.current.is_empty() {
-            let Some(piece) = self.receiver.blocking_recv() else { return Ok(0) };
-            self.current = piece;
-        }
-        (&mut self.current).reader().read(buffer)
+        Self::spawn(move |layer| count(layer, space))
     }
 }
 
@@ -76,22 +42,6 @@ pub fn count(layer: impl Read, space: Space) -> Footprint {
     let mut total = Footprint::default();
     let _ = decompress(layer).and_then(|archive| add_entries(archive, space, &mut total));
     total
-}
-
-/// By its first bytes, as containerd does.
-fn decompress<'a>(mut layer: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut magic = [0; 4];
-    layer.read_exact(&mut magic)?;
-    let layer = Read::chain(io::Cursor::new(magic), layer);
-    Ok(match magic {
-        [0x1f, 0x8b, 0x08, _] => Box::new(MultiGzDecoder::new(layer)),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            let mut decoder = zstd::Decoder::new(layer)?;
-            decoder.window_log_max(MAX_WINDOW_LOG)?;
-            Box::new(decoder)
-        }
-        _ => Box::new(layer),
-    })
 }
 
 fn add_entries(archive: impl Read, space: Space, total: &mut Footprint) -> io::Result<()> {

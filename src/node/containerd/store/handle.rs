@@ -45,6 +45,7 @@ pub struct Store {
     pub(super) snapshotter: String,
     pub(super) snapshotter_dir: Option<PathBuf>,
     pub(super) content_dir: Option<PathBuf>,
+    pub(super) data_dir: PathBuf,
     pub(super) tmpmounts: PathBuf,
     /// The daemon's process, if it is in sight, and its files.
     pub(super) process: Option<Process>,
@@ -97,6 +98,7 @@ impl Store {
             snapshotter: node.config.snapshotter.clone(),
             snapshotter_dir,
             content_dir: daemon.content_dir(),
+            data_dir: node.data_dir.clone(),
             tmpmounts: node.data_dir.join("tmpmounts"),
             process: node.process,
             root: node.root.clone(),
@@ -146,8 +148,7 @@ impl Store {
 
     /// The type of the file system that holds the snapshots.
     pub(super) fn file_system(&self) -> Option<String> {
-        let mut directories =
-            self.snapshotter_dir.as_deref().into_iter().chain(self.tmpmounts.parent());
+        let mut directories = self.snapshotter_dir.as_deref().into_iter().chain([&*self.data_dir]);
         Some(directories.find_map(|it| self.mount_under(it))?.file_system)
     }
 

@@ -3,34 +3,34 @@
 
 use std::collections::HashSet;
 
+use bytes::Bytes;
 use containerd_client::services::v1::{
-    InfoRequest, ReadContentRequest,
+    InfoRequest, ReadContentRequest, ReadContentResponse,
     content_client::ContentClient,
-    snapshots::{
-        Kind, ListSnapshotsRequest, StatSnapshotRequest, snapshots_client::SnapshotsClient,
-    },
+    snapshots::{Kind, ListSnapshotsRequest, snapshots_client::SnapshotsClient},
 };
+use tonic::{Code, Streaming};
 
 use super::{Store, scratch::PREFIX};
 use crate::{
-    model::{
-        Digest,
-        observation::{LostSnapshots, StoreFault},
-    },
+    model::{Digest, observation::StoreFault},
     node::{
         containerd::api::{CRI_NAMESPACE, scoped},
         cri::{CALL_LIMIT, CallError},
     },
 };
 
-/// The name of each layer's snapshot, which stands for that layer and all below it.
-pub fn chain_ids(diff_ids: &[Digest]) -> impl Iterator<Item = Digest> {
-    diff_ids.iter().scan(None::<Digest>, |below, next| {
-        let chained =
-            below.as_ref().map(|below| Digest::sha256(format!("{below} {next}").as_bytes()));
-        *below = Some(chained.unwrap_or_else(|| next.clone()));
-        below.clone()
-    })
+/// One of kubelet's blobs, as containerd reads it out.
+pub struct HeldBlob<'a> {
+    store: &'a Store,
+    pieces: Streaming<ReadContentResponse>,
+}
+
+impl HeldBlob<'_> {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, CallError> {
+        let piece = self.store.connection.within(CALL_LIMIT, self.pieces.message()).await?;
+        Ok(piece.map(|piece| piece.data.into()))
+    }
 }
 
 impl Store {
@@ -47,25 +47,26 @@ impl Store {
     }
 
     async fn has_record(&self, namespace: &str, digest: &Digest) -> bool {
-        let request = scoped(InfoRequest { digest: digest.to_string() }, namespace, None);
-        self.connection
-            .call(ContentClient::new(self.connection.channel()).info(request))
-            .await
-            .is_ok()
+        self.look_up_blob(namespace, digest).await.is_ok()
     }
 
-    /// Whether kubelet's pull would find these layers unpacked, and skip them.
-    pub async fn holds_snapshot(&self, diff_ids: &[Digest]) -> bool {
-        let Some(chain) = chain_ids(diff_ids).last() else { return false };
-        let request = scoped(
-            StatSnapshotRequest { snapshotter: self.snapshotter.clone(), key: chain.to_string() },
-            CRI_NAMESPACE,
-            None,
-        );
-        self.connection
-            .call(SnapshotsClient::new(self.connection.channel()).stat(request))
-            .await
-            .is_ok()
+    /// Whether containerd says that kubelet's namespace has no such blob.
+    pub async fn lacks_blob(&self, digest: &Digest) -> bool {
+        self.look_up_blob(CRI_NAMESPACE, digest).await.is_err_and(|error| error.is(Code::NotFound))
+    }
+
+    async fn look_up_blob(&self, namespace: &str, digest: &Digest) -> Result<(), CallError> {
+        let request = scoped(InfoRequest { digest: digest.to_string() }, namespace, None);
+        let mut client = ContentClient::new(self.connection.channel());
+        self.connection.call(client.info(request)).await.map(drop)
+    }
+
+    pub async fn open_blob(&self, digest: &Digest) -> Result<HeldBlob<'_>, CallError> {
+        let request = ReadContentRequest { digest: digest.to_string(), offset: 0, size: 0 };
+        let mut client = ContentClient::new(self.connection.channel());
+        let pieces =
+            self.connection.call(client.read(scoped(request, CRI_NAMESPACE, None))).await?;
+        Ok(HeldBlob { store: self, pieces })
     }
 
     /// The fault, if this blob is on record and its file is gone or holds something else.
@@ -84,44 +85,26 @@ impl Store {
     }
 
     async fn hash_blob(&self, digest: &Digest) -> Result<Digest, CallError> {
-        let request = ReadContentRequest { digest: digest.to_string(), offset: 0, size: 0 };
-        let read = async {
-            let mut client = ContentClient::new(self.connection.channel());
-            let mut parts = client.read(scoped(request, CRI_NAMESPACE, None)).await?.into_inner();
-            let mut hasher = digest.hasher();
-            while let Some(part) = parts.message().await? {
-                hasher.update(&part.data);
-            }
-            Ok(hasher.finish())
-        };
-        self.connection.within(CALL_LIMIT, read).await
-    }
-
-    /// containerd does not say which directory is which snapshot's, so they can only be counted.
-    pub async fn lost_snapshots(&self) -> Option<LostSnapshots> {
-        let root = self.snapshotter_dir.as_ref();
-        let directory = root.filter(|_| self.snapshotter == "overlayfs")?.join("snapshots");
-        let before = self.snapshots(Kind::Committed).await.ok()?;
-        let found = std::fs::read_dir(self.root.resolve(&directory).ok()?).ok()?.count();
-        if found >= before.len() {
-            return None;
+        let mut blob = self.open_blob(digest).await?;
+        let mut hasher = digest.hasher();
+        while let Some(piece) = blob.next().await? {
+            hasher.update(&piece);
         }
-        // Only those on record both before and after the count must have had a directory.
-        let recorded = self.snapshots(Kind::Committed).await.ok()?.intersection(&before).count();
-        (found < recorded).then_some(LostSnapshots { directory, recorded, found })
+        Ok(hasher.finish())
     }
 
-    pub(super) async fn snapshots(&self, kind: Kind) -> Result<HashSet<String>, CallError> {
+    /// The snapshots that are being written, or are containers' roots.
+    pub(super) async fn active_snapshots(&self) -> Result<HashSet<String>, CallError> {
         let request = ListSnapshotsRequest {
             snapshotter: self.snapshotter.clone(),
-            filters: if kind == Kind::Active { vec!["kind==active".into()] } else { Vec::new() },
+            filters: vec!["kind==active".into()],
         };
         let list = async {
             let mut client = SnapshotsClient::new(self.connection.channel());
             let mut pages = client.list(scoped(request, CRI_NAMESPACE, None)).await?.into_inner();
             let mut names = HashSet::new();
             while let Some(page) = pages.message().await? {
-                let wanted = page.info.into_iter().filter(|info| info.kind() == kind);
+                let wanted = page.info.into_iter().filter(|info| info.kind() == Kind::Active);
                 names.extend(wanted.map(|info| info.name));
             }
             Ok(names)

@@ -1,6 +1,8 @@
 //! containerd's content store and snapshotter: using them without a trace, and reading what
 //! kubelet's namespace holds.
 
+mod archive;
+pub mod bolt;
 mod content;
 mod downloads;
 mod dry_unmount;
@@ -8,9 +10,12 @@ pub mod footprint;
 mod handle;
 mod held;
 pub mod holders;
+mod images;
+pub mod layer_files;
 mod leases;
 mod mounting;
 mod owner;
+mod records;
 mod scanners;
 mod scratch;
 mod sweep;
@@ -18,9 +23,10 @@ pub mod synthetic;
 mod tmpmounts;
 mod unpack;
 
+pub use archive::LayerReader;
 pub use downloads::Downloads;
 pub use dry_unmount::DryUnmount;
 pub use handle::{Mounting, Store, StoreError};
-pub use held::chain_ids;
+pub use records::{Record, chain_ids};
 pub use scratch::Scratch;
 pub use unpack::StoredLayer;

@@ -53,6 +53,11 @@ impl Store {
         !matches!(mounts, [only] if only.r#type == "overlay" && self.can_skip_mount())
     }
 
+    /// Whether a layer above the base is mounted to be unpacked, and so sees the files below it.
+    pub fn mounts_upper_layers(&self) -> bool {
+        self.snapshotter != "overlayfs" || !self.can_skip_mount()
+    }
+
     /// In a user namespace, containerd mounts an overlay too.
     pub(super) fn can_skip_mount(&self) -> bool {
         let ids = self.process.unwrap_or_else(Process::own).text("uid_map");

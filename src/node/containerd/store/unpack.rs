@@ -62,7 +62,6 @@ impl Scratch<'_> {
         parent: &str,
         stop: &CancellationToken,
     ) -> Result<String, StoreError> {
-        let Store { connection, snapshotter, .. } = self.store;
         let _alone = match layer.counted {
             Some(_) => {
                 let turn = stop.run_until_cancelled(self.store.tight_unpack.lock()).await;
@@ -72,23 +71,28 @@ impl Scratch<'_> {
         };
         let unpacked = layer.counted.unwrap_or(Footprint { bytes: layer.size, inodes: 0 });
         self.store.check_need(Stage::Unpack, Need { blobs: 0, unpacked })?;
-        let snapshotter_fault = |error| {
-            let error = self.store.error(Stage::Unpack, error);
-            match error.fault() {
-                Some(StoreFault::Corrupt(said)) => {
-                    StoreFault::UnpackRefused(self.store.refusal(said.clone())).into()
-                }
-                _ => error,
-            }
-        };
-        let (key, name) = (self.name("unpack"), self.name("layer"));
-        let mounts = self.prepare(&key, parent).await.map_err(snapshotter_fault)?;
+        let key = self.name("unpack");
+        let mounts = self.prepare(&key, parent).await.map_err(|error| self.store.refused(error))?;
         let target = self.store.target(&mounts, parent.is_empty()).await?;
         let applied = self.apply(layer, &target, stop).await?;
         if let Some(expected) = layer.diff_id.filter(|expected| expected.to_string() != applied) {
-            let got = connection.redactor.quote(&applied);
+            let got = self.store.connection.redactor.quote(&applied);
             return Err(StoreFault::WrongDiffId { expected: expected.clone(), got }.into());
         }
+        self.commit(key).await
+    }
+
+    /// An empty snapshot, to be the parent of a layer whose real one is in kubelet's namespace.
+    /// With a parent, containerd unpacks as it does any layer above the base.
+    pub async fn stand_in(&self) -> Result<String, StoreError> {
+        let key = self.name("stand-in");
+        self.prepare(&key, "").await.map_err(|error| self.store.refused(error))?;
+        self.commit(key).await
+    }
+
+    async fn commit(&self, key: String) -> Result<String, StoreError> {
+        let Store { connection, snapshotter, .. } = self.store;
+        let name = self.name("layer");
         let request = CommitSnapshotRequest {
             snapshotter: snapshotter.clone(),
             name: name.clone(),
@@ -98,7 +102,7 @@ impl Scratch<'_> {
         connection
             .call(SnapshotsClient::new(connection.channel()).commit(self.request(request)))
             .await
-            .map_err(snapshotter_fault)?;
+            .map_err(|error| self.store.refused(error))?;
         Ok(name)
     }
 
@@ -168,6 +172,17 @@ impl Scratch<'_> {
 }
 
 impl Store {
+    /// The error for a failed call to the snapshotter, which is no fault of a layer's archive.
+    fn refused(&self, error: CallError) -> StoreError {
+        let error = self.error(Stage::Unpack, error);
+        match error.fault() {
+            Some(StoreFault::Corrupt(said)) => {
+                StoreFault::UnpackRefused(self.refusal(said.clone())).into()
+            }
+            _ => error,
+        }
+    }
+
     async fn busy(&self, mount: &Path, said: Quoted, watch: HolderWatch) -> StoreError {
         let holders = watch.finish(mount).await;
         let watchers = self.scanners().await.found.clone();

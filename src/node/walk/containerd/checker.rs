@@ -8,17 +8,18 @@ use std::{
 use tokio::sync::Semaphore;
 
 use super::{
+    damage,
     earlier_pulls::{EarlierPulls, check_queue},
-    held::{self, BaseChecker},
-    labels,
+    held, labels,
     pipeline::Pipeline,
+    reuse::Reuse,
     room::Room,
     unmount::{StuckMount, TestResult, UnmountTest},
 };
 use crate::{
     memo::lock,
     model::{
-        Cause, Depth, Job,
+        Cause, Depth, HeldLayers, Job,
         observation::{AttemptFailure, Event, Fault, ImageFault, Work},
     },
     node::{
@@ -31,7 +32,7 @@ use crate::{
     },
     registry::Plan,
     verdict::{
-        containerd::unpacking::{gives_a_backlog, is_covered_by_synthetic},
+        containerd::unpacking::{gives_a_backlog, is_covered_by_synthetic, may_need_real_parent},
         kubelet_error::{Search, Suspicion, may_be_a_busy_unmount, search},
     },
 };
@@ -43,7 +44,6 @@ pub struct Checker {
     unmount_test: UnmountTest,
     download_slots: Semaphore,
     earlier_pulls: EarlierPulls,
-    base: BaseChecker,
 }
 
 impl Checker {
@@ -51,7 +51,6 @@ impl Checker {
     pub fn new(stuck: Arc<StuckMount>, retests: bool) -> Self {
         Self {
             unmount_test: UnmountTest::new(stuck, retests),
-            base: BaseChecker::default(),
             download_slots: Semaphore::new(MAX_DOWNLOADS),
             earlier_pulls: EarlierPulls::default(),
         }
@@ -72,10 +71,9 @@ impl Checker {
             if matches!(fault.cause(), Cause::Busy | Cause::Scanner));
         let scanners = scanners.filter(|found| !found.is_empty() && !are_named);
         fetch.remark(scanners.cloned().map(Fault::Scanners));
-        outcome?;
+        Box::pin(damage::check(fetch, job, plan, outcome)).await?;
         context.unless_stopped(self.earlier_pulls.check(fetch, plan)).await??;
-        context.unless_stopped(check_queue(fetch, target)).await??;
-        Ok(context.unless_stopped(self.base.check(fetch, plan)).await??)
+        Ok(context.unless_stopped(check_queue(fetch, target)).await??)
     }
 
     /// What an audit adds to its sample of the layers.
@@ -128,12 +126,29 @@ impl Checker {
             context.unless_stopped(read).await??;
         }
         fetch.limit_to(budget);
-        let (bytes, layers) = (plan.bytes(), plan.layers_within(budget));
-        if bytes <= budget {
-            context.unless_stopped(fetch.read_blobs(plan, plan.layers.len(), None)).await??;
+        let reuse = Reuse::new(fetch, plan, job.held_layers);
+        if plan.bytes() > budget {
+            context.unless_stopped(reuse.layers()).await??;
         }
-        if layers > 0 {
-            self.unpack_image(fetch, job, store, plan, layers).await?;
+        let reused_bytes = plan.bytes_of(0..reuse.decided());
+        let bytes = plan.bytes() - reused_bytes;
+        let layers = plan.layers_within(budget.saturating_add(reused_bytes));
+        if bytes <= budget {
+            let others = (plan.layers.len()..plan.blobs().count()).collect();
+            context.unless_stopped(fetch.read_blobs(plan, others, None)).await??;
+        }
+        if layers > reuse.decided() {
+            match self.unpack_image(fetch, job, store, plan, layers, &reuse).await {
+                Err(AttemptFailure::Other(fault))
+                    if reuse.decided() > 0
+                        && store.mounts_upper_layers()
+                        && may_need_real_parent(&fault) =>
+                {
+                    let none = Reuse::new(fetch, plan, HeldLayers::Pulled);
+                    Box::pin(self.unpack_image(fetch, job, store, plan, layers, &none)).await?;
+                }
+                outcome => outcome?,
+            }
         }
         if bytes > budget {
             return Err(Fault::Image(ImageFault::OverBudget { bytes, budget }).into());
@@ -141,8 +156,8 @@ impl Checker {
         Ok(())
     }
 
-    /// Stores and unpacks the lowest `layers`. A probe that cannot detach a mount makes none for
-    /// them, so the synthetic layers test the unmount.
+    /// Stores and unpacks the lowest `layers`, but for those that are reused. A probe that cannot
+    /// detach a mount makes none for them, so the synthetic layers test the unmount.
     async fn unpack_image(
         &self,
         fetch: &Fetch<'_>,
@@ -150,15 +165,19 @@ impl Checker {
         store: &Store,
         plan: &Plan,
         layers: usize,
+        reuse: &Reuse<'_>,
     ) -> Result<(), AttemptFailure> {
         let stop = fetch.context.stop.child_token();
         let mounting = store.mounting().await;
+        let pull_mounts = || reuse.decided() == 0 || store.mounts_upper_layers();
         let mut unmount = Ok(Some(Duration::ZERO));
         if mounting != Mounting::Freely {
-            // The config tells whether the pull unpacks at all.
-            fetch.context.unless_stopped(fetch.read_diff_ids(plan)).await??;
-            let result = self.unmount_test.result_with_backlog(store, &stop).await;
-            unmount = apply_to_image(result, fetch, job, plan);
+            // The config tells whether the pull unpacks at all, and from which layer on.
+            let reused = fetch.context.unless_stopped(reuse.layers()).await??;
+            if pull_mounts() {
+                let result = self.unmount_test.result_with_backlog(store, &stop).await;
+                unmount = apply_to_image(result, fetch, job, layer_size(plan, reused));
+            }
         }
         // Any other fault of that test, the image's own layers show better.
         if let Err(AttemptFailure::Other(busy)) = &unmount
@@ -168,8 +187,8 @@ impl Checker {
         }
         let room = Room::new(fetch, store, plan, layers);
         let download_slots = &self.download_slots;
-        let outcome =
-            Pipeline { fetch, store, plan, layers, room, download_slots, stop }.run().await;
+        let pipeline = Pipeline { fetch, store, plan, layers, reuse, room, download_slots, stop };
+        let outcome = pipeline.run().await;
         if let Err(AttemptFailure::Other(fault)) = &outcome {
             self.unmount_test.stuck.note(fault);
         }
@@ -178,7 +197,13 @@ impl Checker {
         if unmount?.is_none() {
             return Ok(());
         }
-        if mounting == Mounting::Never && !is_covered_by_synthetic(base_layer_size(plan)) {
+        if !pull_mounts() {
+            fetch.passed(Event::NothingMounted, Duration::ZERO);
+            return Ok(());
+        }
+        if mounting == Mounting::Never
+            && !is_covered_by_synthetic(layer_size(plan, reuse.decided()))
+        {
             return Err(Fault::Store(Box::new(store.not_mounted().await), None).into());
         }
         fetch.passed(Event::Unmounted, Duration::ZERO);
@@ -198,7 +223,7 @@ impl Checker {
         let result = self.unmount_test.result(store, &fetch.context.stop).await;
         let work = Work::Unpack { layer: None, bytes: 0 };
         fetch.session.trace.spans.add_local(work, began.elapsed());
-        if let Some(took) = apply_to_image(result, fetch, job, plan)? {
+        if let Some(took) = apply_to_image(result, fetch, job, layer_size(plan, 0))? {
             fetch.passed(Event::Unpacked(None), took);
             fetch.passed(Event::Unmounted, Duration::ZERO);
         }
@@ -212,17 +237,18 @@ impl Checker {
 }
 
 /// What the synthetic test means for this image: its fault, or the time that it took if it counts
-/// as passed. A fault that this pull would not meet becomes a warning.
+/// as passed. A fault that this pull would not meet becomes a warning. `mounted_size` is that of
+/// the first layer that the pull mounts.
 fn apply_to_image(
     result: TestResult,
     fetch: &Fetch<'_>,
     job: &Job,
-    plan: &Plan,
+    mounted_size: Option<u64>,
 ) -> Result<Option<Duration>, AttemptFailure> {
     fetch.remark(result.remarks);
     match result.outcome {
         Ok(took) => return Ok(Some(took)),
-        Err(fault) if result.took_a_backlog && !gives_a_backlog(base_layer_size(plan)) => {
+        Err(fault) if result.took_a_backlog && !gives_a_backlog(mounted_size) => {
             fetch.remark([fault]);
             return Ok(Some(Duration::ZERO));
         }
@@ -234,6 +260,6 @@ fn apply_to_image(
     Ok(None)
 }
 
-fn base_layer_size(plan: &Plan) -> Option<u64> {
-    plan.layers.first().map_or(Some(0), |layer| layer.size)
+fn layer_size(plan: &Plan, at: usize) -> Option<u64> {
+    plan.layers.get(at).map_or(Some(0), |layer| layer.size)
 }

@@ -1,25 +1,26 @@
-//! What the node already has. The probe downloads and unpacks it afresh; kubelet's pull skips it,
-//! and relies on it.
+//! What the node already has. Kubelet's pull skips it, and relies on it.
 
 use futures_util::future::join_all;
-use tokio::sync::OnceCell;
 
 use crate::{
     model::{
         Platform, Reference,
-        observation::{Fault, Holdings, LostSnapshots, Presence, Want},
+        observation::{Fault, Holdings, Presence, Want},
     },
     node::{
         containerd::store::Store,
-        walk::{fetch::Fetch, suspects::BlobState},
+        walk::{context::Context, fetch::Fetch, suspects::BlobState},
     },
     registry::Plan,
 };
 
 /// What the node holds is for its own platform.
-pub fn store_of_node<'a>(fetch: &Fetch<'a>) -> Option<&'a Store> {
-    let context = fetch.context;
+pub fn node_store(context: &Context) -> Option<&Store> {
     context.runtime.containerd_store().filter(|_| context.profile().platform == Platform::native())
+}
+
+pub fn store_of_node<'a>(fetch: &Fetch<'a>) -> Option<&'a Store> {
+    node_store(fetch.context)
 }
 
 /// Whether the node has the image's first `layers` unpacked.
@@ -56,25 +57,6 @@ pub async fn check_documents(fetch: &Fetch<'_>, plan: &Plan) -> Result<(), Fault
     let faults = join_all(digests.map(|digest| store.damaged_blob(digest))).await;
     let first = faults.into_iter().flatten().next();
     first.map(|fault| Fault::Store(Box::new(fault), None)).map_or(Ok(()), Err)
-}
-
-/// Kubelet's pull unpacks the new layers on top of those that the node has.
-#[derive(Default)]
-pub struct BaseChecker {
-    lost: OnceCell<Option<LostSnapshots>>,
-}
-
-impl BaseChecker {
-    pub async fn check(&self, fetch: &Fetch<'_>, plan: &Plan) -> Result<(), Fault> {
-        let Some(store) = store_of_node(fetch) else { return Ok(()) };
-        if !has_unpacked(fetch, store, 1).await
-            || has_unpacked(fetch, store, plan.layers.len()).await
-        {
-            return Ok(());
-        }
-        let lost = self.lost.get_or_init(|| store.lost_snapshots()).await;
-        lost.clone().map(Fault::LostSnapshots).map_or(Ok(()), Err)
-    }
 }
 
 /// How far the node has got with each of the plan's blobs.

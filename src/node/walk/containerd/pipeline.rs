@@ -1,4 +1,4 @@
-//! Storing and unpacking a whole image. One layer unpacks while the next ones download.
+//! Storing and unpacking an image's layers. One layer unpacks while the next ones download.
 
 use std::{
     sync::atomic::Ordering,
@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     labels,
+    reuse::Reuse,
     room::{ROOMY, Room},
 };
 use crate::{
@@ -41,6 +42,7 @@ pub struct Pipeline<'a> {
     pub plan: &'a Plan,
     /// How many of its layers to take, from the lowest.
     pub layers: usize,
+    pub reuse: &'a Reuse<'a>,
     pub room: Room<'a>,
     /// Shared with the other images.
     pub download_slots: &'a Semaphore,
@@ -54,8 +56,11 @@ impl Pipeline<'_> {
         if let Err(AttemptFailure::Other(fault)) = &outcome
             && let Some(StoreFault::Pressure(_, shortage)) = fault.store()
             && shortage.threshold.is_reserve()
-            && let Some((at, no_space)) =
-                self.fetch.context.unless_stopped(self.room.first_misfit()).await?
+            && let Some((at, no_space)) = self
+                .fetch
+                .context
+                .unless_stopped(self.room.first_misfit(self.reuse.decided()))
+                .await?
         {
             let fault = self.fault(at, no_space.into());
             self.fetch.remark([self.fetch.unpacking().defers(&fault).ok_or(fault)?]);
@@ -64,10 +69,9 @@ impl Pipeline<'_> {
     }
 
     async fn store_all(&self) -> Result<(), AttemptFailure> {
-        let sizes = self.plan.layers[..self.layers].iter().filter_map(|layer| layer.size);
-        let bytes = sizes.fold(0, u64::saturating_add);
-        self.store.check_room(Stage::Layers, bytes).map_err(|error| self.failure(0, error))?;
-        self.fetch.context.progress.bytes_known.fetch_add(bytes, Ordering::Relaxed);
+        if self.store.check_room(Stage::Layers, self.plan.bytes_of(0..self.layers)).is_err() {
+            self.check_room_above_reused().await?;
+        }
         let scratch = Scratch::create(self.store).await.map_err(|error| self.failure(0, error))?;
         let expire = async {
             tokio::time::sleep(Scratch::LIFE).await;
@@ -77,7 +81,10 @@ impl Pipeline<'_> {
         let (senders, stored): (Vec<_>, Vec<_>) =
             (0..self.layers).map(|_| oneshot::channel()).unzip();
         let work = async {
-            tokio::join!(self.download_all(&scratch, senders), self.unpack_all(&scratch, stored)).1
+            let download = self.download_all(&scratch, senders);
+            let sample = self.unless_stopped(self.reuse.sample());
+            // The layers that are needed go first.
+            tokio::join!(biased; download, self.unpack_all(&scratch, stored), sample).1
         };
         let outcome = tokio::select! {
             outcome = work => outcome,
@@ -87,6 +94,12 @@ impl Pipeline<'_> {
         let (layers, took) = outcome?;
         self.fetch.passed(Event::Unpacked(Some(layers)), took);
         Ok(())
+    }
+
+    async fn check_room_above_reused(&self) -> Result<(), AttemptFailure> {
+        let reused = self.unless_stopped(self.reuse.layers()).await??;
+        let bytes = self.plan.bytes_of(reused..self.layers);
+        self.store.check_room(Stage::Layers, bytes).map_err(|error| self.failure(reused, error))
     }
 
     /// `at` is the index of the layer in hand.
@@ -108,13 +121,20 @@ impl Pipeline<'_> {
         let began = Instant::now();
         let (turns, lead) = (Semaphore::new(self.fetch.parallel_downloads()), Semaphore::new(1));
         let download = async |(at, sender): (usize, oneshot::Sender<Stored>)| {
+            if !self.reuse.starts_early(at)
+                && at < self.stop.run_until_cancelled(self.reuse.layers()).await?.ok()?
+            {
+                return None;
+            }
+            let size = self.plan.bytes_of(at..at + 1);
+            self.fetch.context.progress.bytes_known.fetch_add(size, Ordering::Relaxed);
             let queue = async {
                 (turns.acquire().await, lead.acquire().await, self.download_slots.acquire().await)
             };
             let (_turn, lead, _slot) = self.stop.run_until_cancelled(queue).await?;
             let arrived = Notify::new();
             let give_way = async {
-                if self.plan.layers[at].size.is_some_and(|size| size >= LARGE_LAYER) {
+                if size >= LARGE_LAYER {
                     let _ = tokio::time::timeout(HEAD_START, arrived.notified()).await;
                 }
                 drop(lead);
@@ -124,14 +144,19 @@ impl Pipeline<'_> {
                 outcome = Box::pin(self.download(scratch, at, &arrived)) => outcome,
                 never = give_way => never,
             };
-            let host = outcome.as_ref().ok().map(|(host, _)| host.clone());
+            let served = outcome.as_ref().ok().cloned();
             let _ = sender.send(outcome.map(|(_, size)| size));
-            host
+            served
         };
-        let hosts = join_all(senders.into_iter().enumerate().map(download)).await;
-        if let Some(hosts) = hosts.into_iter().collect() {
-            let bytes = self.fetch.downloaded.load(Ordering::Relaxed);
-            self.fetch.passed_layers(LayerCheck::Stored { bytes }, hosts, began.elapsed());
+        let served = join_all(senders.into_iter().enumerate().map(download)).await;
+        // Small layers may be here before the config is.
+        let _ = self.unless_stopped(self.reuse.layers()).await;
+        let reused = self.reuse.decided();
+        if let Some(served) = served.into_iter().skip(reused).collect::<Option<Vec<_>>>() {
+            let (hosts, sizes): (Vec<_>, Vec<_>) = served.into_iter().unzip();
+            let bytes = sizes.into_iter().fold(0, u64::saturating_add);
+            let check = LayerCheck::Stored { bytes, reused: self.reuse.summary() };
+            self.fetch.passed_layers(check, hosts, began.elapsed());
         }
     }
 
@@ -153,7 +178,9 @@ impl Pipeline<'_> {
         let counter = self.room.counter();
         let copy = async {
             while let Some(bytes) = self.unless_stopped(download.next()).await?? {
-                self.store.check_room(Stage::Layers, 0).map_err(failed)?;
+                if writer.sends_with(bytes.len()) {
+                    self.store.check_room(Stage::Layers, 0).map_err(failed)?;
+                }
                 download.while_storing(writer.write(&bytes)).await.map_err(failed)?;
                 self.fetch.count(bytes.len());
                 if let Some(counter) = &counter {
@@ -184,13 +211,17 @@ impl Pipeline<'_> {
     async fn unpack_all(
         &self,
         scratch: &Scratch<'_>,
-        stored: Vec<oneshot::Receiver<Stored>>,
+        mut stored: Vec<oneshot::Receiver<Stored>>,
     ) -> Result<(usize, Duration), AttemptFailure> {
-        let _stop_downloads = self.stop.drop_guard_ref();
+        let stop_downloads = self.stop.drop_guard_ref();
+        let reused = self.unless_stopped(self.reuse.layers()).await??;
         let diff_ids = self.unless_stopped(self.fetch.read_diff_ids(self.plan)).await??;
-        let (mut parent, mut took) = (String::new(), Duration::ZERO);
+        let mut parent = self.parent_above(scratch, reused).await?;
+        let mut took = Duration::ZERO;
         let mut deferred_at = None;
-        for (at, (stored, descriptor)) in stored.into_iter().zip(&self.plan.layers).enumerate() {
+        let needed = stored.split_off(reused);
+        for (at, stored) in (reused..).zip(needed) {
+            let descriptor = &self.plan.layers[at];
             let size = stored.await.map_err(|_| Fault::Interrupted)??;
             if deferred_at.is_some() {
                 continue;
@@ -223,16 +254,39 @@ impl Pipeline<'_> {
                 }
             }
         }
-        Ok((deferred_at.unwrap_or(self.layers), took))
+        // Those that began before they were known to be reused.
+        for early in stored {
+            if let Ok(Err(failure)) = early.await {
+                self.reuse.note(&failure);
+            }
+        }
+        stop_downloads.disarm();
+        Ok((deferred_at.unwrap_or(self.layers) - reused, took))
+    }
+
+    /// The snapshot to unpack on, which stands in for the `reused` layers. Empty with none.
+    async fn parent_above(
+        &self,
+        scratch: &Scratch<'_>,
+        reused: usize,
+    ) -> Result<String, AttemptFailure> {
+        if reused == 0 {
+            return Ok(String::new());
+        }
+        for at in 0..reused {
+            labels::check(self.fetch, self.plan, at).await?;
+        }
+        scratch.stand_in().await.map_err(|error| self.failure(reused, error))
     }
 
     /// While the last layer of a large image unpacks, the other blobs can go. Not on a tight disk:
     /// a real pull keeps them, and may run out of space for it.
     async fn discard_unpacked(&self, scratch: &Scratch<'_>, at: usize) {
-        let (layers, bytes) = (&self.plan.layers, self.plan.bytes());
+        let (layers, first) = (&self.plan.layers, self.reuse.decided());
+        let bytes = self.plan.bytes_of(first..layers.len());
         let is_roomy = || self.store.disk.fullest().is_some_and(|it| it.free_bytes / ROOMY > bytes);
-        if at > 0 && at + 1 == layers.len() && bytes >= LARGE_LAYER && is_roomy() {
-            let earlier = layers[..at].iter().map(|layer| &layer.digest);
+        if at > first && at + 1 == layers.len() && bytes >= LARGE_LAYER && is_roomy() {
+            let earlier = layers[first..at].iter().map(|layer| &layer.digest);
             Box::pin(scratch.discard(earlier.filter(|&digest| *digest != layers[at].digest))).await;
         }
     }

@@ -62,15 +62,15 @@ impl<'a> Room<'a> {
         self.counts[at].get().copied()
     }
 
-    /// The first layer that a pull has no room for, with its index. A pull keeps every blob until
-    /// the last layer is unpacked.
-    pub async fn first_misfit(&self) -> Option<(usize, StoreFault)> {
+    /// The first layer above the `reused` ones that a pull has no room for, with its index. A pull
+    /// keeps every blob until the last layer is unpacked.
+    pub async fn first_misfit(&self, reused: usize) -> Option<(usize, StoreFault)> {
         // They tell whether the node has the lower layers, which a pull would not write again.
         self.fetch.read_diff_ids(self.plan).await.ok()?;
         let layers = &self.plan.layers[..self.counts.len()];
         let mut need = Need::default();
         let mut stored = HashSet::new();
-        for (at, layer) in layers.iter().enumerate() {
+        for (at, layer) in layers.iter().enumerate().skip(reused) {
             if stored.insert(&layer.digest) && !self.store.holds_blob(&layer.digest).await {
                 need.blobs = need.blobs.saturating_add(layer.size.unwrap_or(0));
             }
@@ -78,7 +78,7 @@ impl<'a> Room<'a> {
                 return Some((at, fault));
             }
         }
-        for at in 0..layers.len() {
+        for at in reused..layers.len() {
             need.unpacked = need.unpacked.plus(self.count(at).await?);
             if let Some(fault) = self.store.no_space_for(Stage::Unpack, need) {
                 return Some((at, fault));
