@@ -3,8 +3,9 @@
 //! The interfaces to build on are the command line and its JSON report. `ARCHITECTURE.md` has the
 //! map of the modules.
 
-// The modules that both builds share have items that only a node needs.
-#![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports))]
+// The modules that both builds share have items, arguments and match arms that only a node needs.
+#![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports, unused_variables))]
+#![cfg_attr(not(feature = "node"), allow(clippy::unused_async, clippy::unused_self))]
 
 #[cfg(feature = "node")]
 mod agent;
@@ -20,9 +21,7 @@ mod kube;
 mod memo;
 mod model;
 mod net;
-#[cfg(feature = "node")]
 mod node;
-#[cfg(feature = "node")]
 mod probe;
 mod registry;
 mod render;

@@ -7,6 +7,8 @@ use std::time::SystemTime;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 
+#[cfg(feature = "node")]
+use crate::node::walk::Lookout;
 use crate::{
     diagnose,
     model::{
@@ -17,7 +19,7 @@ use crate::{
     },
     node::{
         puller::NodeOptions,
-        walk::{FileWalker, Lookout, Progress, WalkOptions, Walker, survey_settings},
+        walk::{FileWalker, Progress, WalkOptions, Walker, survey_settings},
     },
     verdict::{self, Judgement, repeats::Visits},
 };
@@ -125,6 +127,7 @@ pub async fn settings(options: &NodeOptions) -> SettingsReport {
     diagnose::settings_report(&profile, &survey)
 }
 
+#[cfg(feature = "node")]
 pub async fn pulls(options: &NodeOptions) -> PullsReport {
     let lookout = Lookout::new(options).await;
     diagnose::pulls::report(lookout.watch().await, lookout.profile(), lookout.runtime())

@@ -7,6 +7,7 @@
 //! `conclusion` lets the innermost fault decide. `messages` finds such errors in a log.
 
 mod activity;
+mod agent_event;
 mod chain;
 mod conclusion;
 mod error;
@@ -22,6 +23,7 @@ mod rules;
 mod steps;
 
 pub use activity::{Activity, pulled_by};
+pub use agent_event::agent_finding;
 pub use error::{
     busy_mount, committed_digest, error, is_forgotten_snapshot, mount_directory, unpack_error,
 };

@@ -135,7 +135,7 @@ pub enum ViewArg {
     /// The running containerd's, as in kubelet's pull
     #[default]
     Daemon,
-    /// This shell's, as in a pull by ctr or nerdctl, or from a bastion
+    /// This machine's, as in a pull by Docker, ctr or nerdctl from this shell
     Caller,
 }
 
@@ -155,9 +155,10 @@ pub struct NodeArgs {
     /// Where the node's root is mounted, when run from a container
     #[arg(long, value_name = "DIR", env = "PULLPROBE_HOST_ROOT", value_hint = ValueHint::DirPath)]
     pub host_root: Option<PathBuf>,
-    /// The platform to choose from an index [default: this machine's]
-    #[arg(long, value_name = "OS/ARCH")]
-    pub platform: Option<Platform>,
+    /// The platform to choose from an index; given several, each image is probed for each
+    /// [default: this machine's]
+    #[arg(long = "platform", value_name = "OS/ARCH", value_delimiter = ',')]
+    pub platforms: Vec<Platform>,
     /// A Docker config.json with logins to try after the node's own
     #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
     pub auth_file: Option<PathBuf>,

@@ -46,6 +46,10 @@ pub struct WhyArgs {
     /// Nodes to probe for each distinct image and error
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = count_up_to(5000))]
     pub nodes_per_error: u16,
+    /// With caller, ask the registries from this machine with the pods' secrets, and start nothing
+    /// in the cluster
+    #[arg(long, value_enum, default_value_t)]
+    pub view: super::args::ViewArg,
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]

@@ -18,6 +18,18 @@ use super::{
 /// The commands that look at the machine on which they run.
 const NODE_COMMANDS: [&str; 7] = ["check", "url", "settings", "pulls", "agent", "status", "ask"];
 
+/// The arguments of `check` that mean nothing in a client build.
+const NODE_FLAGS: [&str; 8] = [
+    "pod",
+    "kubeconfig",
+    "context",
+    "pull_policy",
+    "runtime_pull",
+    "socket",
+    "host_root",
+    "runtime_config",
+];
+
 const AFTER_HELP: &str = "\
 Examples:
   pullprobe why deploy/web
@@ -141,9 +153,13 @@ pub fn definition() -> clap::Command {
     if cfg!(feature = "node") {
         return cli;
     }
-    let about = "Finds why pods cannot pull their images, and explains pull errors";
-    let cli = cli.about(about).long_about(None).after_help(None).mut_args(|arg| arg.hide(true));
-    cli.override_usage("pullprobe <COMMAND>")
+    let about = "Finds why pods cannot pull their images, and probes images from this machine";
+    let cli = cli.about(about).long_about(None).after_help(None).mut_args(hide_if_for_node);
+    cli.override_usage("pullprobe <COMMAND>\n       pullprobe --view caller [OPTIONS] [IMAGE]...")
+}
+
+fn hide_if_for_node(arg: clap::Arg) -> clap::Arg {
+    if NODE_FLAGS.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
 }
 
 fn hide_unavailable(cli: clap::Command) -> clap::Command {
@@ -156,6 +172,7 @@ fn hide_unavailable(cli: clap::Command) -> clap::Command {
         if is_for_probe { arg.hide(true) } else { arg }
     };
     cli.mut_subcommands(|command| match command.get_name() {
+        "check" if is_client => command.mut_args(hide_if_for_node),
         name if is_client && NODE_COMMANDS.contains(&name) => command.hide(true),
         "explain" if is_client => command.mut_args(hide_probing),
         "agent" => command.mut_args(hide_what_if),

@@ -44,14 +44,13 @@ pub enum UsageError {
     WorkloadInAllNamespaces,
     #[error("--probe-binary {}: {}", .0.display(), .1)]
     ProbeBinary(std::path::PathBuf, BadProbe),
-    #[cfg(feature = "node")]
     #[error(transparent)]
     Node(#[from] NodeError),
     #[cfg(not(feature = "node"))]
     #[error(
-        "this is a client build, which has why, audit, compare, cluster, show and explain \
-         (without --probe). To probe a node or to run or ask its agent, use the Linux build on \
-         that node"
+        "this is a client build, which cannot look at a node. To probe images from this machine, \
+         run pullprobe --view caller IMAGE. To probe a node or to run or ask its agent, use the \
+         Linux build on that node"
     )]
     ClientBuild,
 }
@@ -74,7 +73,6 @@ pub enum ShowError {
 }
 
 /// The errors that only the node's commands have.
-#[cfg(feature = "node")]
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
     #[error(transparent)]
@@ -84,6 +82,8 @@ pub enum NodeError {
          fresh pull"
     )]
     RepeatedRuntimePull,
+    #[error("--platform can be given more than once only with images or --file")]
+    SeveralPlatforms,
     #[error("--host-root {}: {}", .0.display(), .1)]
     HostRoot(std::path::PathBuf, io::Error),
     #[error("--shared-run {}: {}", .0.display(), .1)]
@@ -98,15 +98,17 @@ pub enum NodeError {
     PodFetch(String, crate::kube::ApiError),
     #[error("the request cannot be read: {0}")]
     Request(RequestError),
+    #[cfg(feature = "node")]
     #[error("--image {0}")]
     AgentImage(crate::agent::config::InvalidImageName),
+    #[cfg(feature = "node")]
     #[error(transparent)]
     AgentStart(crate::agent::StartError),
+    #[cfg(feature = "node")]
     #[error("{}: {}", .0.display(), .1)]
     AgentRefused(std::path::PathBuf, crate::agent::api::client::Error),
 }
 
-#[cfg(feature = "node")]
 #[derive(Debug, thiserror::Error)]
 pub enum AuthFileError {
     #[error(transparent)]
@@ -117,7 +119,6 @@ pub enum AuthFileError {
     NoLogin,
 }
 
-#[cfg(feature = "node")]
 #[derive(Debug, thiserror::Error)]
 pub enum RequestError {
     #[error(transparent)]
@@ -127,7 +128,6 @@ pub enum RequestError {
 }
 
 /// None of these repeats a proxy's URL or a config's text, which may hold a password.
-#[cfg(feature = "node")]
 #[derive(Debug, thiserror::Error)]
 pub enum WhatIfError {
     #[error("{flag} {}: {source}", path.display())]
@@ -149,11 +149,9 @@ pub enum WhatIfError {
     Agent,
 }
 
-#[cfg(feature = "node")]
 const WHAT_IF_FLAGS: &str = "--ca-file, --proxy, --no-proxy, --proxy-env, --containerd-config, or \
     --hosts-dir without --view caller";
 
-#[cfg(feature = "node")]
 #[derive(Debug, thiserror::Error)]
 pub enum WhatIfFileError {
     #[error(transparent)]

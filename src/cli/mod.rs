@@ -2,6 +2,7 @@
 
 mod args;
 mod audit;
+mod caller;
 mod cluster;
 mod cluster_args;
 mod command;
@@ -13,7 +14,6 @@ mod error;
 mod explain;
 mod files;
 mod log;
-#[cfg(feature = "node")]
 mod node;
 mod nodes;
 mod output;

@@ -1,7 +1,7 @@
 //! Running a request on each of some nodes: in its agent's pod, or else in a short-lived one.
 
 use std::{
-    cell::{Cell, OnceCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
     time::Duration,
@@ -16,6 +16,7 @@ use k8s_openapi::api::core::v1::Pod;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    caller::Caller,
     cluster_args::ReachArgs,
     consent,
     error::{Outcome, UsageError},
@@ -29,7 +30,7 @@ use crate::{
         probe_pod::{NoPod, Plan, Planner, payload::Payload, sweep},
     },
     model::{
-        ReceivedReport,
+        ReceivedReport, SharedRun,
         request::{self, Request},
         text,
     },
@@ -52,6 +53,8 @@ pub struct Nodes<'a> {
     /// The user is asked once, however many rounds a command has.
     consent: Cell<Option<bool>>,
     stop: OnceCell<CancellationToken>,
+    /// What the nodes that were asked last have left for the caller.
+    left: RefCell<SharedRun>,
 }
 
 impl<'a> Nodes<'a> {
@@ -76,7 +79,13 @@ impl<'a> Nodes<'a> {
             namespaces,
             consent: Cell::default(),
             stop: OnceCell::new(),
+            left: RefCell::default(),
         })
+    }
+
+    /// The view from this machine. It sends no login that a node has had refused so far.
+    pub fn caller(&self) -> Caller {
+        Caller::new(self.left.borrow().clone(), self.stop().clone())
     }
 
     /// Removes what a killed run has left.
@@ -235,6 +244,7 @@ impl<'a> Nodes<'a> {
             }
             let Some((node, mut answer)) = asked.next().await else { return answers };
             run.end(&node, answer.as_mut().ok().and_then(|it| it.report.shared_run.take()));
+            self.left.replace(run.for_caller());
             answers.insert(node, answer);
             bar.inc(1);
         }

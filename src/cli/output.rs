@@ -39,13 +39,11 @@ pub fn print(code: u8, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     }
 }
 
-#[cfg(feature = "node")]
 pub fn print_report(report: &crate::model::Report, output: OutputArgs) -> Outcome {
     print_probed(report, output, false)
 }
 
 /// With `timeline`, the text has a waterfall for every image.
-#[cfg(feature = "node")]
 pub fn print_probed(report: &crate::model::Report, output: OutputArgs, timeline: bool) -> Outcome {
     let answer = Answer::Check(report.clone());
     print_with(report.verdict().exit_code(), &answer, None, output, timeline)

@@ -2,14 +2,12 @@
 
 use std::process::ExitCode;
 
-#[cfg(feature = "node")]
-use super::node;
 use super::{
     audit, cluster,
     command::{self, Command},
     compare, complete, documents,
     error::{Outcome, UsageError},
-    explain, output, show, why,
+    explain, node, output, show, why,
 };
 use crate::model::text;
 
@@ -43,7 +41,6 @@ async fn run(command: Command) -> Outcome {
             output::print(0, |out| write!(out, "{}", command::definition().render_version()))
         }
         Command::Manual => output::print(0, documents::manual),
-        #[cfg(feature = "node")]
         Command::Check(args) => node::check::run(args).await,
         #[cfg(feature = "node")]
         Command::Url(args) => node::url::run(args).await,
@@ -58,8 +55,7 @@ async fn run(command: Command) -> Outcome {
         #[cfg(feature = "node")]
         Command::Ask(args) => node::remote::ask(args).await,
         #[cfg(not(feature = "node"))]
-        Command::Check(_)
-        | Command::Url(_)
+        Command::Url(_)
         | Command::Settings { .. }
         | Command::Pulls { .. }
         | Command::Agent(_)

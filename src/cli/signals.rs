@@ -31,7 +31,6 @@ pub fn stop_on_signal() -> CancellationToken {
 }
 
 /// Makes Ctrl-Z do nothing. containerd would go on unpacking while no one watches the disk.
-#[cfg(feature = "node")]
 pub fn refuse_to_suspend() {
     let kind = SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw());
     let Ok(mut requests) = signal(kind) else { return };

@@ -1,6 +1,9 @@
 //! `pullprobe why`.
 
+use std::collections::BTreeMap;
+
 use super::{
+    args::ViewArg,
     cluster_args::WhyArgs,
     error::{Outcome, UsageError},
     log,
@@ -9,7 +12,7 @@ use super::{
 };
 use crate::{
     explain,
-    fleet::why::{Plan, Sampling, WhyReport},
+    fleet::why::{Answers, Plan, Sampling, WhyReport},
     kube::{Client, agents, client, secrets::SecretCache, troubled::Query, workload::Workload},
     model::{FetchedSecret, PodImage, Quoted, TroubledPod, Wait, WaitingImage},
     render::Answer,
@@ -32,11 +35,14 @@ pub async fn run(args: WhyArgs) -> Outcome {
         workload,
     };
     let nodes = Nodes::new(&client, reach, namespace)?;
-    let (found, agents, ()) = tokio::join!(
-        query.run(&client),
-        agents::running_in(&client, &scope.agent_namespace),
-        nodes.sweep(),
-    );
+    let asks_nodes = args.view == ViewArg::Daemon;
+    let prepare_nodes = async {
+        if !asks_nodes {
+            return BTreeMap::new();
+        }
+        tokio::join!(agents::running_in(&client, &scope.agent_namespace), nodes.sweep()).0
+    };
+    let (found, agents) = tokio::join!(query.run(&client), prepare_nodes);
     let found = found?;
     let sampling = Sampling { nodes_per_error: args.nodes_per_error.into(), depth: args.depth };
     let pods = with_secrets(&client, found.pods).await;
@@ -46,12 +52,25 @@ pub async fn run(args: WhyArgs) -> Outcome {
     }
     let no_sandbox = plan.nodes_without_sandbox();
     if reach.dry_run {
-        let without_agent = plan.requests.keys().filter(|node| !agents.contains_key(*node));
+        let without_agent =
+            plan.requests.keys().filter(|node| asks_nodes && !agents.contains_key(*node));
         return nodes.dry_run(without_agent.collect(), &no_sandbox).await;
     }
-    let answers = nodes.ask(&plan.requests, &agents, &no_sandbox).await.into_iter();
-    let answers = answers.map(|(node, it)| (node, it.map(|it| it.report).map_err(Quoted::of)));
-    let mut report = WhyReport::new(&plan, &answers.collect(), found.pod_count);
+    let answers: Answers = if asks_nodes {
+        let answers = nodes.ask(&plan.requests, &agents, &no_sandbox).await.into_iter();
+        answers.map(|(node, it)| (node, it.map(|it| it.report).map_err(Quoted::of))).collect()
+    } else {
+        let unasked = |node: &String| (node.clone(), Err(Quoted::of("--view caller was given")));
+        plan.requests.keys().map(unasked).collect()
+    };
+    let caller = nodes.caller();
+    let mut unseen = plan.request_for_caller(&answers, args.depth);
+    if !unseen.jobs.is_empty() {
+        unseen.seconds = nodes.seconds();
+        unseen.search_bytes = args.max_download;
+        plan.add_callers_report(&answers, caller.ask(&unseen, None).await);
+    }
+    let mut report = WhyReport::new(&plan, &answers, found.pod_count);
     report.namespace_unseen = found.namespace_unseen.map(|error| error.to_string());
     report.subject = subject;
     let code = report.verdict().exit_code();

@@ -72,6 +72,7 @@ pub fn net(fault: &NetFault, node: &NodeProfile) -> String {
         NetError::HandshakeTimeout(_) => "the handshake hangs".into(),
         NetError::LargeClientHello { .. } => "a large ClientHello does not get through".into(),
         NetError::Exhausted(what) => format!("the probe ran out of {}", scarce(*what)),
+        NetError::OffLimits(_) => format!("only the node can ask {host}"),
         NetError::Malformed(_) => format!("{host} sent a broken reply"),
         NetError::Silent(silence) => {
             format!("no answer from {host} in {}", text::duration(silence.timeout.limit))

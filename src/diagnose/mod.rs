@@ -12,6 +12,7 @@ mod context;
 pub mod event;
 mod file;
 pub mod forecast;
+pub mod from_caller;
 pub mod mistake;
 mod net;
 pub mod pasted;

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     model::{
         Cause, Finding, Stage,
-        observation::{NetError, NetFault, Path},
+        observation::{NetError, NetFault, OffLimits, Path},
         profile::NodeProfile,
         text,
     },
@@ -84,6 +84,7 @@ fn describe(
             handshake::large_hello(net, *key_share, *hangs, node)
         }
         (NetError::Exhausted(what), _) => connect::exhausted(net, *what),
+        (NetError::OffLimits(what), _) => off_limits(net, *what),
         (NetError::TunnelTimeout, _) => connect::tunnel_timeout(net, node),
         (NetError::Certificate(bad), _) => {
             certificate::Chain { cause, node, origin, net, bad }.finding()
@@ -110,4 +111,17 @@ fn describe(
             )
         }
     }
+}
+
+fn off_limits(net: &NetFault, what: OffLimits) -> Finding {
+    let host = &net.host;
+    let summary = match what {
+        OffLimits::Loopback => {
+            format!("{host} is the node itself, which cannot be asked from here.")
+        }
+        OffLimits::LinkLocal(address) => format!(
+            "{host} was not asked from here, since {address} is local to each machine's own link."
+        ),
+    };
+    Finding::new(Cause::NotSeenFromNode, summary).fix("Run pullprobe IMAGE on the node.")
 }

@@ -44,11 +44,6 @@ pub fn result(
     } else {
         "Kubelet reports no error, so the pull may hang, wait its turn, or only be slow."
     };
-    let not_seen = Finding::new(Cause::NotSeenFromNode, format!("Not seen from the node: {why}."));
-    let not_seen = not_seen
-        .and(basis)
-        .about(why)
-        .fix("For the probe's own verdict, mend that, or have the agent installed.");
     let stage = |&stage: &Stage| {
         let has_failed = failure.as_ref().is_some_and(|failure| failure.stage == stage);
         let status = if has_failed { Status::Fail } else { Status::Skip };
@@ -58,11 +53,22 @@ pub fn result(
     ImageResult {
         stages: Stage::ALL.iter().map(stage).collect(),
         verdict: judgement.verdict,
-        warnings: [not_seen].into_iter().chain(secrets.unread.iter().map(unread)).collect(),
+        warnings: [not_seen(why, basis)]
+            .into_iter()
+            .chain(secrets.unread.iter().map(unread))
+            .collect(),
         reference: parsed.ok(),
         failure,
         ..ImageResult::empty(shown, Depth::Manifest)
     }
+}
+
+/// `basis` says what the result rests on instead.
+pub(super) fn not_seen(why: &Quoted, basis: &str) -> Finding {
+    Finding::new(Cause::NotSeenFromNode, format!("Not seen from the node: {why}."))
+        .and(basis)
+        .about(why)
+        .fix("For the node's own verdict, an admin can run kubectl pullprobe why.")
 }
 
 fn unread(LoginProblem { source, why }: &LoginProblem) -> Finding {

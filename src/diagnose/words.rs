@@ -17,6 +17,7 @@ pub fn puller(node: &NodeProfile) -> &'static str {
         Puller::Runtime if node.daemon().is_none() => "the probe",
         Puller::Runtime => terms(node).name,
         Puller::Caller => "your client",
+        Puller::OnBehalf => "the probe",
         Puller::GetUrl => "get_url",
     }
 }
@@ -27,6 +28,7 @@ pub fn capitalised_puller(node: &NodeProfile) -> &'static str {
         Puller::Runtime if node.daemon().is_none() => "The probe",
         Puller::Runtime => terms(node).capitalised,
         Puller::Caller => "Your client",
+        Puller::OnBehalf => "The probe",
         Puller::GetUrl => "get_url",
     }
 }

@@ -95,6 +95,16 @@ impl Run {
         }
     }
 
+    /// What the machine that runs the command is told, if it asks the registries after the nodes.
+    pub fn for_caller(&self) -> SharedRun {
+        SharedRun {
+            key: self.key.clone(),
+            spent: self.nodes.values().map(|member| member.spent).sum(),
+            refused_logins: self.refused.keys().cloned().collect(),
+            ..SharedRun::default()
+        }
+    }
+
     /// For another round, in which nodes that gave no answer are asked in another way.
     pub fn forget_tries(&mut self) {
         self.tries.clear();

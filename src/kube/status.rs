@@ -41,6 +41,8 @@ fn line(subject: &str, reason: Option<&str>, message: Option<&str>) -> Quoted {
 
 pub fn read(pod: &Pod, warnings: &[Event]) -> PodStatus {
     let mut found = PodStatus::default();
+    let of_agent = warnings.iter().filter(|event| event.reason.as_deref() == Some(AGENTS_REASON));
+    found.agent_events.extend(of_agent.filter_map(|event| event.message.as_deref()).map(quote));
     let Some(status) = &pod.status else { return found };
     for condition in status
         .conditions

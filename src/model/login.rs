@@ -21,6 +21,8 @@ pub enum LoginSource {
     /// The pull secrets of one, by `NAMESPACE/NAME`, where they are not known.
     ServiceAccount(Quoted),
     Provider(Quoted),
+    /// One of Docker's credential helpers, by its name in the Docker config.
+    Helper(Quoted),
     /// The file that lists the credential providers.
     ProviderConfig(PathBuf),
     /// The runtime's own, in this file and this table of it.
@@ -38,6 +40,7 @@ impl fmt::Display for LoginSource {
             Self::PullSecret(name) => write!(f, "secret {name}"),
             Self::ServiceAccount(name) => write!(f, "the secrets of service account {name}"),
             Self::Provider(name) => write!(f, "credential provider {name}"),
+            Self::Helper(name) => write!(f, "docker-credential-{name}"),
             Self::ProviderConfig(path) => {
                 write!(f, "the credential providers in {}", path.display())
             }
@@ -141,7 +144,7 @@ pub enum Identity {
 pub struct LoginList {
     pub source: LoginSource,
     pub keys: Vec<Quoted>,
-    /// It names credential helpers, which kubelet does not run.
+    /// It names credential helpers, which are not run.
     pub has_helpers: bool,
 }
 

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares. It depends on none of them, and does no I/O.
 
 mod about;
+mod agent_finding;
 mod agent_status;
 mod cause;
 mod classified;
@@ -46,6 +47,7 @@ mod unknown;
 
 use self::serialise::serde_as_text;
 pub use about::{About, Cluster, NodeSummary};
+pub use agent_finding::AgentFinding;
 pub use agent_status::{AgentActivity, AgentStatus, Backoff};
 pub use cause::Cause;
 pub use classified::Classified;

@@ -118,6 +118,8 @@ pub struct PodStatus {
     pub waiting: Vec<Quoted>,
     /// Why the sandbox could not be made, which may be a failed pull of the pause image.
     pub sandbox_error: Option<ErrorText>,
+    /// The Events of the node's agent, newest first.
+    pub agent_events: Vec<Quoted>,
 }
 
 /// One of a pod's `imagePullSecrets`.

@@ -128,6 +128,9 @@ impl Verdict {
 pub struct ImageResult {
     /// The name as it was given.
     pub image: String,
+    /// Only where the report is for several platforms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
     pub reference: Option<Reference>,
     pub digest: Option<Digest>,
     pub verdict: Verdict,
@@ -201,6 +204,7 @@ impl ImageResult {
     pub fn empty(image: String, depth: Depth) -> Self {
         Self {
             image,
+            platform: None,
             reference: None,
             digest: None,
             verdict: Verdict::Incomplete,

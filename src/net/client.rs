@@ -20,6 +20,7 @@ use super::{
     follow_up::HealthCheck,
     gate::{Gate, Permit},
     health::Health,
+    off_limits::Guard,
     pool::Pool,
     pushback::{Pushback, Record, is_the_hosts_own},
     request::Key,
@@ -51,6 +52,8 @@ pub struct ClientSettings {
     pub limits: Limits,
     /// Which of each name's addresses to put first, in place of the name server's choice.
     pub address_turn: Option<usize>,
+    /// The client asks on a pod's behalf, and so keeps away from this machine and its link.
+    pub is_on_behalf: bool,
 }
 
 pub struct Client {
@@ -75,7 +78,15 @@ struct Peer {
 
 impl Client {
     pub fn new(settings: ClientSettings, redactor: Arc<Redactor>) -> Self {
-        let ClientSettings { resolver, proxy, trust, key_share, limits, address_turn } = settings;
+        let ClientSettings {
+            resolver,
+            proxy,
+            trust,
+            key_share,
+            limits,
+            address_turn,
+            is_on_behalf,
+        } = settings;
         for proxy in [&proxy.http, &proxy.https].into_iter().flatten() {
             if let Some(((_, password), encoded)) = proxy.login.as_ref().zip(proxy.encoded_login())
             {
@@ -84,7 +95,9 @@ impl Client {
             }
         }
         let resolver = Resolver::new(resolver, address_turn);
-        let connector = Arc::new(Connector { resolver, proxy, trust, key_share, limits, redactor });
+        let guard = is_on_behalf.then(Guard::default);
+        let connector =
+            Arc::new(Connector { resolver, proxy, trust, key_share, limits, guard, redactor });
         let (pool, peers, gates, short_since) = Default::default();
         Self { connector, pool, peers, gates, short_since }
     }

@@ -13,6 +13,7 @@ use super::{
     Limits, Opening, Request,
     connection::{Connection, Http1},
     dns::Resolver,
+    off_limits::{self, Guard},
     stream::Stream,
     tcp::{self, Segments},
     tls, tunnel,
@@ -56,6 +57,8 @@ pub struct Connector {
     pub trust: tls::Trust,
     pub key_share: KeyShare,
     pub limits: Limits,
+    /// Only on a pod's behalf.
+    pub guard: Option<Guard>,
     pub redactor: Arc<Redactor>,
 }
 
@@ -132,6 +135,10 @@ struct Dial<'a> {
 impl Dial<'_> {
     async fn run(&mut self, limit: Duration) -> Result<Http1, NetError> {
         let Path { is_tls, proxy, .. } = self.log.path.clone();
+        if let Err(error) = self.check_target().await {
+            self.at = self.log.path.target.clone();
+            return Err(error);
+        }
         let mut stream = self.tcp(limit).await?;
         if let Some(proxy) = proxy {
             if proxy.kind == ProxyKind::Https {
@@ -145,6 +152,17 @@ impl Dial<'_> {
             stream = self.handshake(stream).await?;
         }
         Http1::over(stream).await
+    }
+
+    /// Refuses a host that is off limits. The proxy is the caller's own, and may be anywhere.
+    async fn check_target(&self) -> Result<(), NetError> {
+        let Connector { guard: Some(guard), resolver, .. } = self.connector else { return Ok(()) };
+        let Path { target, proxy, .. } = &self.log.path;
+        off_limits::check_name(target).map_err(NetError::OffLimits)?;
+        if proxy.is_some() {
+            guard.check_proxied(target, resolver).await.map_err(NetError::OffLimits)?;
+        }
+        Ok(())
     }
 
     /// Of the first hop, for as long as that is the current one.
@@ -177,6 +195,9 @@ impl Dial<'_> {
     async fn tcp(&mut self, limit: Duration) -> Result<Stream, NetError> {
         let Connector { resolver, limits, .. } = self.connector;
         let resolution = resolver.resolve(self.at.name(), limit).await?;
+        if self.connector.guard.is_some() && self.log.path.proxy.is_none() {
+            off_limits::check_addresses(&resolution.addresses).map_err(NetError::OffLimits)?;
+        }
         self.log.path.resolution = Some(resolution.clone());
         for failure in &resolution.skipped {
             self.log.detours.push(self.fault(NetError::Dns(failure.clone())));

@@ -12,6 +12,7 @@ mod follow_up;
 mod gate;
 mod health;
 mod limits;
+mod off_limits;
 mod opening;
 mod pool;
 pub mod proxy_report;

@@ -1,4 +1,6 @@
-//! All that looks at the node itself, and so needs Linux. It does the I/O and returns observations.
+//! All that looks at the machine which pulls. It does the I/O and returns observations.
+//!
+//! A client build has the same walk, and finds no runtime, no kubelet and no store.
 
 pub mod containerd;
 pub mod credentials;

@@ -21,14 +21,15 @@ fn what_if_line(result: &ImageResult) -> String {
 
 pub fn line(result: &ImageResult) -> String {
     let start = first_columns(result.verdict, &result.image, result.reason());
+    let platform = result.platform.as_ref().map(|it| format!(" [{it}]")).unwrap_or_default();
     match result.reason() {
-        Some(reason) => format!("{start} {}", reason.summary),
+        Some(reason) => format!("{start}{platform} {}", reason.summary),
         None if result.warnings.is_empty() => {
-            format!("{} {}", result.verdict, text::shell_word(&result.image))
+            format!("{} {}{platform}", result.verdict, text::shell_word(&result.image))
         }
         None => {
             let causes = result.warnings.iter().map(|warning| warning.cause);
-            format!("{start} warnings: {}", text::list(causes))
+            format!("{start}{platform} warnings: {}", text::list(causes))
         }
     }
 }

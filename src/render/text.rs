@@ -88,8 +88,9 @@ fn is_repeat(finding: &Finding, other: &Finding) -> bool {
 }
 
 fn name(result: &ImageResult) -> String {
+    let platform = result.platform.as_ref().map(|it| format!(" for {it}")).unwrap_or_default();
     match &result.reference {
-        Some(reference) => reference.to_string(),
+        Some(reference) => format!("{reference}{platform}"),
         None if result.is_file() => result.image.clone(),
         None => format!("\"{}\"", result.image),
     }

@@ -13,6 +13,7 @@ pub mod downloads;
 pub mod file;
 #[cfg(test)]
 pub mod fixtures;
+pub mod from_caller;
 pub mod held;
 pub mod hints;
 pub mod hosts;

@@ -12,9 +12,10 @@ pub fn runtime(check: &RuntimeCheck, node: &NodeProfile) -> Outcome {
     match (&check.fault, node.puller) {
         // The caller's own pull needs no containerd.
         (None, _)
-        | (Some(DaemonFault::NotFound { .. } | DaemonFault::Unfollowed(_)), Puller::Caller) => {
-            Outcome::Pass
-        }
+        | (
+            Some(DaemonFault::NotFound { .. } | DaemonFault::Unfollowed(_)),
+            Puller::Caller | Puller::OnBehalf,
+        ) => Outcome::Pass,
         (Some(fault), _) => Outcome::of(Fault::Daemon(fault.clone())),
     }
 }

@@ -37,6 +37,7 @@ mod mirrors;
 mod mistakes;
 mod network;
 mod new_roots;
+mod on_behalf;
 mod other_runtimes;
 mod output;
 mod platforms;

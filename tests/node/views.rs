@@ -1,10 +1,17 @@
 //! Whose settings are used, from where they are read, and `--runtime-pull` and `settings`.
 
-use std::os::unix::fs::symlink;
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+};
+
+use serde_json::json;
 
 use crate::{
     APP, CI, MIRROR, REGISTRY, TAG, app_under_private_ca, host_table,
-    support::{BUNDLE, Layout, Node, Proxy, Response, fails, passes, sealed, write},
+    support::{
+        BUNDLE, ImageSpec, Layout, Node, Proxy, Response, fails, items, passes, sealed, write,
+    },
 };
 
 /// Serves [`APP`] under a CA that is reached through an absolute symbolic link.
@@ -114,6 +121,87 @@ fn on_a_bastion_the_callers_view_needs_no_containerd() {
         let stages = ["runtime", "layers", "unpack", "unmount"].map(|stage| run.stage(stage));
         assert_eq!(stages, ["skip", "pass", "skip", "skip"]);
         assert!(proxy.asked().contains(&REGISTRY.to_owned()));
+    });
+}
+
+#[test]
+fn the_callers_view_has_dockers_helpers_and_identity_tokens() {
+    sealed(|node| {
+        node.keep_secret(CI);
+        let hosts =
+            ["store.test", "own.test", "token.test", "file.test", "none.test", "broken.test"];
+        for host in hosts {
+            let registry = node.registry(host);
+            registry.require(CI);
+            registry.use_tokens(&registry);
+            registry.push(TAG);
+        }
+        let reply = |user| json!({"Username": user, "Secret": CI.password});
+        let only_for = |host, reply| {
+            format!(
+                "[ \"$1 $(cat)\" = 'get {host}' ] && echo '{reply}' && exit\n\
+                 echo 'credentials not found in native keychain'; exit 1"
+            )
+        };
+        for (name, script) in [
+            ("store", only_for("store.test", reply(CI.user))),
+            ("own", only_for("own.test", reply("<token>"))),
+            ("broken", format!("echo {}; exit 7", CI.password)),
+        ] {
+            let path = format!("/run/helpers/docker-credential-{name}");
+            let helper = write(&path, format!("#!/bin/sh\n{script}\n"));
+            fs::set_permissions(helper, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        let config = json!({
+            "credsStore": "store",
+            "credHelpers": {"own.test": "own", "broken.test": "broken", "file.test": ""},
+            "auths": {
+                "store.test": {},
+                "https://token.test": {"auth": "MDAwMDo=", "identitytoken": CI.password},
+                "file.test": {"auth": CI.encoded()},
+            },
+        });
+        write("/run/docker/config.json", config.to_string());
+        node.shell.push(("DOCKER_CONFIG", "/run/docker".into()));
+        node.shell.push(("PATH", "/run/helpers:/usr/bin:/bin".into()));
+        let list = write("/run/images", hosts.map(|host| format!("{host}/{TAG}\n")).concat());
+
+        let run = node.run(&["--view", "caller", "-o", "json", "-f", &list]);
+        let report = run.assert(1, &["docker-credential-broken", "exit status: 7"]).report();
+        let verdicts = items(&report["results"]).iter().map(|result| &result["verdict"]);
+        assert!(verdicts.eq(["pass", "pass", "pass", "pass", "fail", "fail"]), "{run}");
+        assert!(!run.stdout.contains("kubelet ignores"), "{run}");
+    });
+}
+
+#[test]
+fn each_image_is_probed_for_each_platform() {
+    sealed(|node| {
+        let registry = node.registry(REGISTRY);
+        for (tag, architectures) in
+            [("app:both", vec!["amd64", "s390x"]), ("app:one", vec!["amd64"])]
+        {
+            registry.push_image(tag, &ImageSpec { architectures, ..ImageSpec::default() }.build());
+        }
+        let list = write("/run/images", format!("{REGISTRY}/app:both\n{REGISTRY}/app:one\n"));
+        let args =
+            ["--view=caller", "--platform=linux/amd64", "--platform=linux/s390x", "-f", &list];
+        let run = node.run(&args);
+        run.assert(1, &["app:both for linux/s390x passes", "app:one for linux/s390x fails"]);
+        let run = node.run(&[&args[..], &["-o=json"]].concat());
+        let report = run.report();
+        let outcomes = items(&report["results"])
+            .iter()
+            .map(|result| json!([result["platform"], result["verdict"]]));
+        let passes = |platform| json!([platform, "pass"]);
+        let expected = [
+            passes("linux/amd64"),
+            passes("linux/amd64"),
+            passes("linux/s390x"),
+            json!(["linux/s390x", "fail"]),
+        ];
+        assert!(outcomes.eq(expected), "{run}");
+        node.run(&["settings", "--platform=linux/amd64,linux/s390x"]).assert(2, &[]);
     });
 }
 

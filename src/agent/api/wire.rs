@@ -125,7 +125,7 @@ as_enum! {
 as_message! {
     Node { name, runtime, snapshotter, platform, leaked_tmpmounts, what_if; view }
     ImageResult {
-        image, present, wanted_by, downloaded_bytes, quota_remaining, hosts_needed;
+        image, platform, present, wanted_by, downloaded_bytes, quota_remaining, hosts_needed;
         reference, digest, verdict, failure, warnings, stages, depth, hosts, identities, trail,
         rate_limit, timeline, slowest, pull_estimate, repeats, reused
     }

@@ -6,11 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    pod,
-    probe::{self, job},
-    request,
-};
+use super::probe::{self, job};
 use crate::{
     cli::{
         args::{CheckArgs, ExplainArgs},
@@ -25,11 +21,20 @@ use crate::{
 
 pub async fn run(args: CheckArgs) -> Outcome {
     log::for_command(args.output.verbose);
-    if args.request_on_stdin {
-        return request::run(&args).await;
+    #[cfg(not(feature = "node"))]
+    if args.node.view != crate::cli::args::ViewArg::Caller
+        || args.pod.is_some()
+        || args.request_on_stdin
+    {
+        return Err(UsageError::ClientBuild);
     }
+    #[cfg(feature = "node")]
+    if args.request_on_stdin {
+        return super::request::run(&args).await;
+    }
+    #[cfg(feature = "node")]
     if let Some(name) = &args.pod {
-        return pod::run(name, &args).await;
+        return super::pod::run(name, &args).await;
     }
     let named =
         args.images.iter().map(|image| Wanted { image: image.clone(), ..Wanted::default() });
@@ -46,7 +51,7 @@ pub async fn run(args: CheckArgs) -> Outcome {
         });
     }
     let mut report = probe::run(&jobs, &args.probe, args.output, &args.node).await?;
-    for (result, secrets) in report.results.iter_mut().zip(&ignored_secrets) {
+    for (result, secrets) in report.results.iter_mut().zip(ignored_secrets.iter().cycle()) {
         diagnose::manifest_secrets::annotate(result, secrets);
     }
     output::print_probed(&report, args.output, args.probe.timeline)

@@ -17,6 +17,9 @@ pub fn read(args: &NodeArgs) -> Result<NodeOptions, NodeError> {
     if let Some(root) = &args.host_root {
         check_directory(root).map_err(|error| NodeError::HostRoot(root.clone(), error))?;
     }
+    if args.platforms.len() > 1 {
+        return Err(NodeError::SeveralPlatforms);
+    }
     let auth_file =
         |path: &Path| auth_file(path).map_err(|error| NodeError::AuthFile(path.into(), error));
     Ok(NodeOptions {
@@ -27,7 +30,7 @@ pub fn read(args: &NodeArgs) -> Result<NodeOptions, NodeError> {
             ViewArg::Caller => Puller::Caller,
         },
         hosts_dir: args.hosts_dir.join(":"),
-        platform: args.platform.clone(),
+        platform: args.platforms.first().cloned(),
         auth_file: args.auth_file.as_deref().map(auth_file).transpose()?,
         timeout: args.timeout,
         address_turn: None,

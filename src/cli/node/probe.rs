@@ -9,7 +9,7 @@ use crate::{
         error::{NodeError, UsageError, WhatIfError},
         signals,
     },
-    model::{Depth, HeldLayers, Job, Report, SharedRun, profile::NodeProfile},
+    model::{Depth, HeldLayers, Job, Platform, Report, SharedRun, profile::NodeProfile, text},
     node::{host::read_bounded, walk::WalkOptions},
     probe::Prober,
     registry::RegistryLimits,
@@ -23,13 +23,36 @@ pub fn job(image: String, default_depth: Depth, args: &ProbeArgs) -> Job {
     }
 }
 
+/// With several platforms, the report has every job's result for the first, then for the next.
 pub async fn run(
     jobs: &[Job],
     args: &ProbeArgs,
     output: OutputArgs,
     node: &NodeArgs,
 ) -> Result<Report, UsageError> {
-    run_with(|_| jobs.into(), args, output, node).await
+    let mut platforms = Vec::new();
+    for platform in node.platforms.iter().map(Platform::normalised) {
+        if !platforms.contains(&platform) {
+            platforms.push(platform);
+        }
+    }
+    let mut options = walk_options(args, &NodeArgs { platforms: Vec::new(), ..node.clone() })?;
+    let mut probe_for = async |platform: Option<&Platform>| {
+        options.node.platform = platform.cloned();
+        let mut report = probe(|_| jobs.into(), options.clone(), args, output).await;
+        for result in report.results.iter_mut().filter(|_| platforms.len() > 1) {
+            result.platform = Some(report.node.platform.clone());
+        }
+        report
+    };
+    let mut report = probe_for(platforms.first()).await;
+    for platform in platforms.iter().skip(1) {
+        let next = probe_for(Some(platform)).await;
+        report.results.extend(next.results);
+        report.shared_run = next.shared_run;
+        report.node.platform = text::list(&platforms);
+    }
+    Ok(report)
 }
 
 /// For jobs that depend on the node.
@@ -39,7 +62,12 @@ pub async fn run_with(
     output: OutputArgs,
     node: &NodeArgs,
 ) -> Result<Report, UsageError> {
-    let (node, runtime_pull) = (options::read(node)?, args.runtime_pull);
+    Ok(probe(jobs, walk_options(args, node)?, args, output).await)
+}
+
+fn walk_options(args: &ProbeArgs, node: &NodeArgs) -> Result<WalkOptions, UsageError> {
+    let node = options::read(node)?;
+    let runtime_pull = args.runtime_pull;
     if runtime_pull && node.what_if.is_set() {
         return Err(NodeError::from(WhatIfError::RuntimePull).into());
     }
@@ -49,14 +77,22 @@ pub async fn run_with(
     let shared_run = args.shared_run.as_deref().map(read_shared_run).transpose()?;
     let stop = signals::stop_on_signal();
     signals::refuse_to_suspend();
-    let options = WalkOptions {
+    Ok(WalkOptions {
         node,
         runtime_pull,
         rehearses: true,
         limits: RegistryLimits::for_run(shared_run).into(),
-        stop: stop.clone(),
+        stop,
         ..WalkOptions::default()
-    };
+    })
+}
+
+async fn probe(
+    jobs: impl FnOnce(&NodeProfile) -> Vec<Job>,
+    options: WalkOptions,
+    args: &ProbeArgs,
+    output: OutputArgs,
+) -> Report {
     if let Some(runs) = args.repeat {
         let schedule = repeat::Schedule {
             runs,
@@ -64,8 +100,9 @@ pub async fn run_with(
             images_at_once: args.jobs.into(),
             shows_progress: output.verbose == 0,
         };
-        return Ok(Box::pin(repeat::run(jobs, options, &schedule)).await);
+        return Box::pin(repeat::run(jobs, options, &schedule)).await;
     }
+    let stop = options.stop.clone();
     let prober = Prober::new(options).await;
     let jobs = jobs(prober.profile());
     let progress_bar = progress::draw(prober.progress(), jobs.len(), &stop);
@@ -76,7 +113,7 @@ pub async fn run_with(
     if output.format == OutputFormat::Json {
         report.facts = Some(prober.facts(&report.results).await);
     }
-    Ok(report)
+    report
 }
 
 fn read_shared_run(path: &Path) -> Result<SharedRun, NodeError> {

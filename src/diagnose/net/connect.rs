@@ -49,7 +49,9 @@ pub fn on_path(cause: Cause, summary: impl AsRef<str>, path: &Path, node: &NodeP
         let (name, language) = (path.target.name(), words::language(node));
         let forms = match node.puller {
             Puller::GetUrl => "names, .domains and single addresses",
-            Puller::Runtime | Puller::Caller => "names, .domains and CIDR ranges",
+            Puller::Runtime | Puller::Caller | Puller::OnBehalf => {
+                "names, .domains and CIDR ranges"
+            }
         };
         finding = finding
             .and(format!("NO_PROXY holds \"{entry}\", which {language} does not match to {name}."))

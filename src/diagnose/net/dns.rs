@@ -113,7 +113,7 @@ fn advise(finding: Finding, name: &str, failure: &DnsFailure, node: &NodeProfile
             };
             let mirror = match node.puller {
                 Puller::GetUrl => "a file server of its own".into(),
-                Puller::Runtime | Puller::Caller => {
+                Puller::Runtime | Puller::Caller | Puller::OnBehalf => {
                     format!("a mirror in {hosts}", hosts = terms(node).hosts_file)
                 }
             };

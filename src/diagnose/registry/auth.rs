@@ -80,6 +80,7 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
                 "{lead} a login for {registry} in {file}, or run pullprobe IMAGE --auth-file FILE."
             )
         }
+        Puller::OnBehalf => format!("{lead} the pod an image pull secret for {registry}."),
         Puller::Runtime if fault.place.endpoint.is_mirror => {
             format!(
                 "{lead} the mirror a login, as {place}. Kubelet picks logins by the image's \

@@ -69,7 +69,7 @@ pub fn plan(change: &EnvChange<'_>, node: &NodeProfile) -> Plan {
         // Python prefers the name in lower case.
         let spelt = |name: &str| match node.puller {
             Puller::GetUrl => name.to_lowercase(),
-            Puller::Runtime | Puller::Caller => name.to_owned(),
+            Puller::Runtime | Puller::Caller | Puller::OnBehalf => name.to_owned(),
         };
         let lines = variables.iter().map(|(name, it)| format!("{}={}", spelt(name), it.shown()));
         return Plan::of([Step::by_hand(advice, lines)]);

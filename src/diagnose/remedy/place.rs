@@ -16,7 +16,7 @@ pub enum Owner {
 
 pub fn owner(node: &NodeProfile) -> Owner {
     match node.puller {
-        Puller::Caller | Puller::GetUrl => Owner::Caller,
+        Puller::Caller | Puller::OnBehalf | Puller::GetUrl => Owner::Caller,
         Puller::Runtime if node.daemon().is_none() => Owner::OtherRuntime,
         Puller::Runtime => Owner::Daemon(node.distribution),
     }

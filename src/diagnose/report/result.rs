@@ -91,6 +91,7 @@ pub fn result(
         what_if::drop_script(finding, node);
     }
     ImageResult {
+        platform: None,
         reference: pull.reference.clone().ok(),
         digest: judgement.digest().cloned(),
         verdict: judgement.outcome.verdict(),

@@ -150,6 +150,7 @@ fn resolved(Resolution { name, addresses, origin, .. }: &Resolution) -> String {
     let origin = match origin {
         DnsOrigin::Literal => return format!("{} is an address", name.name()),
         DnsOrigin::HostsFile => HOSTS.to_owned(),
+        DnsOrigin::System => "the system's resolver".to_owned(),
         DnsOrigin::Server(server) => server.to_string(),
     };
     let first = text::list(addresses.first());

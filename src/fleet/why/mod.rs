@@ -5,5 +5,5 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-pub use plan::{Plan, Sampling};
+pub use plan::{Answers, Plan, Sampling};
 pub use report::{Block, PodAnswer, WhyReport};

@@ -6,7 +6,8 @@ use crate::{
     classify,
     fleet::problem::group_by,
     model::{
-        Depth, FetchedSecret, KubeletError, PodImage, TroubledPod, Wait,
+        Depth, FetchedSecret, ImageResult, KubeletError, PodImage, Quoted, Report, TroubledPod,
+        Wait,
         request::{Request, RequestedJob},
     },
 };
@@ -32,6 +33,50 @@ pub(super) struct Case {
     pub pulls: Vec<StuckPull>,
     /// The nodes that are asked, each with the index of the job in its request.
     pub probes: BTreeMap<String, usize>,
+    /// What the registry told the machine that runs the command, where a node went unseen.
+    pub from_caller: Option<ImageResult>,
+}
+
+/// By node: its report, or why it gave none.
+pub type Answers = BTreeMap<String, Result<Report, Quoted>>;
+
+/// Where the result for a pull comes from.
+pub(super) enum Source<'a> {
+    OwnNode(&'a ImageResult),
+    /// A node on which kubelet has the same error.
+    OtherNode(&'a str, &'a ImageResult),
+    /// No node, for this reason.
+    Unseen(Quoted),
+}
+
+impl Case {
+    pub fn source<'a>(&'a self, pull: &StuckPull, answers: &'a Answers) -> Source<'a> {
+        let probed = |node: &String| {
+            let report = answers.get(node)?.as_ref().ok()?;
+            report.results.get(*self.probes.get(node)?)
+        };
+        // Only an error that is understood shows that two nodes fare alike.
+        let is_known = pull.error.as_ref().is_some_and(|error| error.stage().is_some());
+        let others = self.probes.keys().filter(|_| is_known);
+        let alike =
+            others.filter_map(|node| Some((node, probed(node)?))).max_by_key(|it| it.1.verdict);
+        let asked = answers.get(&pull.node).filter(|_| self.probes.contains_key(&pull.node));
+        match (probed(&pull.node), asked, alike) {
+            (Some(own), ..) => Source::OwnNode(own),
+            (None, None, Some((node, result))) => Source::OtherNode(node, result),
+            (None, asked, _) => {
+                let others = self.probes.keys().filter_map(|node| answers.get(node));
+                let why = asked.into_iter().chain(others).find_map(|answer| answer.as_ref().err());
+                let unasked = || Quoted::of("it was not among the nodes probed");
+                Source::Unseen(why.cloned().unwrap_or_else(unasked))
+            }
+        }
+    }
+
+    /// The first pull for which no node has answered.
+    fn unseen(&self, answers: &Answers) -> Option<&StuckPull> {
+        self.pulls.iter().find(|pull| matches!(self.source(pull, answers), Source::Unseen(_)))
+    }
 }
 
 pub struct Plan {
@@ -70,9 +115,26 @@ impl Plan {
                 probes.insert(pull.node.clone(), request.jobs.len());
                 add_job(request, pull, &pods[pull.pod].1, sampling.depth);
             }
-            cases.push(Case { pulls, probes });
+            cases.push(Case { pulls, probes, from_caller: None });
         }
         Self { pods, cases, requests }
+    }
+
+    /// What is left to ask from where the command runs, once the nodes have given `answers`.
+    pub fn request_for_caller(&self, answers: &Answers, depth: Option<Depth>) -> Request {
+        let mut request = Request::default();
+        for pull in self.cases.iter().filter_map(|case| case.unseen(answers)) {
+            add_job(&mut request, pull, &self.pods[pull.pod].1, depth);
+        }
+        request
+    }
+
+    /// `report` answers [`Self::request_for_caller`].
+    pub fn add_callers_report(&mut self, answers: &Answers, report: Report) {
+        let unseen = self.cases.iter_mut().filter(|case| case.unseen(answers).is_some());
+        for (case, result) in unseen.zip(report.results) {
+            case.from_caller = Some(result);
+        }
     }
 
     /// The nodes that cannot get the sandbox image, and so can start no pod.

@@ -1,19 +1,20 @@
 //! The answer of `why`, field for field as `--output json` prints it.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Case, Plan, StuckPull};
+use super::plan::{Answers, Case, Plan, Source, StuckPull};
 use crate::{
-    diagnose::{self, unseen},
+    classify,
+    diagnose::{
+        self,
+        from_caller::{self, Unseen},
+        unseen,
+    },
     fleet::problem::{Problem, group_by},
     model::{
-        FetchedSecret, ImageResult, PodSecrets, Quoted, Report, SCHEMA_VERSION, TroubledPod,
-        Verdict, text,
+        FetchedSecret, ImageResult, PodSecrets, Quoted, SCHEMA_VERSION, TroubledPod, Verdict, text,
     },
 };
 
@@ -62,9 +63,6 @@ fn unknown_subject() -> String {
 
 /// The results that have one problem. There is at least one, and the first is the best seen.
 pub type Block<'a> = Vec<(&'a PodAnswer, &'a ImageResult)>;
-
-/// By node: its report, or why it gave none.
-type Answers = BTreeMap<String, Result<Report, Quoted>>;
 
 impl WhyReport {
     pub fn new(plan: &Plan, answers: &Answers, pods_checked: usize) -> Self {
@@ -128,36 +126,36 @@ fn result(
     secrets: &[FetchedSecret],
     answers: &Answers,
 ) -> (ImageResult, bool) {
-    let probed = |node: &String| {
-        let report = answers.get(node)?.as_ref().ok()?;
-        report.results.get(*case.probes.get(node)?)
-    };
     let secrets = PodSecrets(secrets.iter().map(FetchedSecret::parse).collect());
-    // Only an error that is understood shows that two nodes fare alike.
-    let is_known = pull.error.as_ref().is_some_and(|error| error.stage().is_some());
-    let others = case.probes.keys().filter(|_| is_known);
-    let alike = others.filter_map(|node| Some((node, probed(node)?))).max_by_key(|it| it.1.verdict);
-    let asked = answers.get(&pull.node).filter(|_| case.probes.contains_key(&pull.node));
-    let mut result = match (probed(&pull.node), asked, alike) {
-        (Some(own), ..) => own.clone(),
-        (None, None, Some((node, result))) => unseen::borrowed(result.clone(), node),
-        (None, asked, _) => {
-            let mut reasons =
-                asked.into_iter().chain(case.probes.keys().filter_map(|it| answers.get(it)));
-            let why = reasons.find_map(|answer| answer.as_ref().err()).cloned();
-            let why = why.unwrap_or_else(|| Quoted::of("it was not among the nodes probed"));
+    let source = case.source(pull, answers);
+    let from_node = |mut result| {
+        if let Some(error) = &pull.error {
+            unseen::lead_with_kubelets_cause(&mut result, error);
+        }
+        result
+    };
+    let mut result = match &source {
+        Source::OwnNode(result) => from_node((*result).clone()),
+        Source::OtherNode(node, result) => from_node(unseen::borrowed((*result).clone(), node)),
+        Source::Unseen(why) => {
+            let image = &pull.image.image;
             let own = Some(secrets.merged()).filter(|_| pull.image.uses_pull_secrets());
-            unseen::result(&pull.image.image, pull.error.as_ref(), &own.unwrap_or_default(), &why)
+            let agent = classify::agent_finding(&pod.status.agent_events, image);
+            let known = Unseen {
+                image,
+                kubelet_error: pull.error.as_ref(),
+                agent: agent.as_ref(),
+                secrets: &own.unwrap_or_default(),
+                why,
+            };
+            from_caller::beside_node(case.from_caller.as_ref(), &known)
         }
     };
-    if let Some(error) = &pull.error {
-        unseen::lead_with_kubelets_cause(&mut result, error);
-    }
     let names: BTreeSet<_> = pod.images.iter().map(|image| &image.image).collect();
     let references: Vec<_> = names.into_iter().filter_map(|name| name.parse().ok()).collect();
     diagnose::pod::annotate_result(&mut result, &pull.image, &secrets, &references);
     diagnose::pod::for_plugin(&mut result);
     let users = pull.image.users.iter().map(|user| text::printable(&user.to_string(), 400));
     result.wanted_by = users.collect();
-    (result, probed(&pull.node).is_some())
+    (result, matches!(source, Source::OwnNode(_)))
 }

@@ -52,6 +52,8 @@ pub enum DnsOrigin {
     /// The name is an address.
     Literal,
     HostsFile,
+    /// The C library's resolver.
+    System,
     Server(IpAddr),
 }
 

@@ -109,9 +109,20 @@ pub enum NetError {
     },
     /// The probe could not open a socket, which says nothing about the node's network.
     Exhausted(Scarce),
+    /// The probe, asking on a pod's behalf, did not connect.
+    OffLimits(OffLimits),
     /// The reply was not HTTP, or broke a limit.
     Malformed(Quoted),
     Silent(Silence),
+}
+
+/// Where a probe does not go on a pod's behalf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OffLimits {
+    /// To the pod this is its node, and not the machine that the probe runs on.
+    Loopback,
+    /// Such as a cloud's metadata service, which would answer with this machine's secrets.
+    LinkLocal(IpAddr),
 }
 
 /// What the probe ran out of.
@@ -216,6 +227,7 @@ impl NetFault {
             NetError::ProxyReport { trouble, .. } => return trouble.cause(),
             NetError::LargeClientHello { .. } => Cause::LargeClientHello,
             NetError::Exhausted(_) => Cause::ProbeLimit,
+            NetError::OffLimits(_) => Cause::NotSeenFromNode,
             NetError::TunnelTimeout => Cause::ConnectTimeout,
             NetError::Certificate(bad) => bad.problem.cause(),
             NetError::PlainHttp => Cause::PlainHttp,
@@ -239,7 +251,7 @@ impl NetFault {
     pub fn is_probe_limit(&self) -> bool {
         match &self.error {
             NetError::Certificate(bad) => matches!(bad.problem, ChainProblem::Unsupported(_)),
-            NetError::Exhausted(_) => true,
+            NetError::Exhausted(_) | NetError::OffLimits(_) => true,
             _ => false,
         }
     }

@@ -20,6 +20,9 @@ pub enum Puller {
     Runtime,
     /// `--view caller`: a client such as `ctr` or `nerdctl`, in the caller's shell.
     Caller,
+    /// The probe itself, for a pod whose node it cannot reach. It has the caller's network, proxy
+    /// and roots, and only the pod's secrets.
+    OnBehalf,
     /// `pullprobe url`: Ansible's module, in the caller's shell. It fetches files, not images.
     GetUrl,
 }

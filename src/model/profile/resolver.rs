@@ -15,6 +15,8 @@ const MAX_SERVERS: usize = 3;
 pub enum NameSource {
     Files,
     Dns,
+    /// The C library's resolver, where files do not say whom it asks.
+    System,
 }
 
 #[derive(Clone, Debug)]

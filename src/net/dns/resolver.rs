@@ -83,6 +83,13 @@ impl Resolver {
                     return Ok(Ok(found(addresses.into(), DnsOrigin::HostsFile)));
                 }
                 (NameSource::Files, None) => {}
+                (NameSource::System, _) => {
+                    let started = Instant::now();
+                    if let Some(addresses) = ask_system(name, limit).await {
+                        let took = started.elapsed();
+                        return Ok(Ok(Resolution { took, ..found(addresses, DnsOrigin::System) }));
+                    }
+                }
                 (NameSource::Dns, _) => match self.ask_servers(name, limit).await? {
                     Ok(resolution) => return Ok(Ok(resolution)),
                     Err(failed) => failure = failed,
@@ -191,6 +198,12 @@ impl Resolver {
         )
         .await
     }
+}
+
+async fn ask_system(name: &str, limit: Duration) -> Option<Vec<IpAddr>> {
+    let found = tokio::time::timeout(limit, tokio::net::lookup_host((name, 0))).await.ok()?.ok()?;
+    let addresses: Vec<_> = found.map(|address| address.ip()).collect();
+    (!addresses.is_empty()).then_some(addresses)
 }
 
 /// Gives each address its turn at the front, however the server shuffles them. Each family turns by

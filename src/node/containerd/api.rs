@@ -60,5 +60,5 @@ pub async fn ask_for_absent_digest(
     limit: Duration,
 ) -> Result<(), PullError> {
     let metadata = scope(CRI_NAMESPACE, Some(ABSENT_LEASE));
-    cri.pull(&repository.at(Digest::zero()).into(), identity, metadata, limit).await
+    cri.pull_with(&repository.at(Digest::zero()).into(), identity, metadata, limit).await
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Daemon, DaemonConfig, Resolver, toml_text};
+use super::{Daemon, DaemonConfig, Resolver, resolver::assumed_rules};
 use crate::{
     model::{
         Quoted, Redactor,
@@ -204,15 +204,4 @@ fn usual_config(distribution: Distribution, data_dir: Option<&Path>, root: &Root
     beside_data
         .filter(|file| distribution.is_k3s_family() && root.exists(file))
         .unwrap_or_else(|| distribution.layout().config.into())
-}
-
-/// The rules for a client on a machine where no daemon says its version.
-pub fn client_rules(root: &Root) -> Rules {
-    assumed_rules(root, Distribution::Stock.layout().config.as_ref(), Distribution::Stock)
-}
-
-fn assumed_rules(root: &Root, config_file: &Path, distribution: Distribution) -> Rules {
-    let table = root.read_text(config_file).ok().and_then(|text| toml_text::parse(&text).ok());
-    let version = table.and_then(|table| table.get("version")?.as_integer());
-    Rules::assumed(version.unwrap_or(2), distribution.is_k3s_family())
 }

@@ -1,32 +1,45 @@
 //! All that is particular to containerd: its config, the order of its hosts, its store and its
-//! mounts.
+//! mounts. A client build has only what reads its files.
 
+#[cfg(feature = "node")]
 mod api;
+#[cfg(feature = "node")]
 mod candidate;
 mod config;
+#[cfg(feature = "node")]
 mod daemon;
+#[cfg(feature = "node")]
 mod discover;
 mod hosts_dir;
 pub mod hosts_toml;
+#[cfg(feature = "node")]
 mod installation;
 mod legacy_mirrors;
 mod outline;
+#[cfg(feature = "node")]
 mod profile;
+#[cfg(feature = "node")]
 mod registries_yaml;
 mod resolver;
 mod routes;
+#[cfg(feature = "node")]
 mod runtime;
+#[cfg(feature = "node")]
 pub mod store;
 mod toml_text;
+#[cfg(feature = "node")]
 mod verifiers;
 
-pub use api::{ask_for_absent_digest, is_back};
 pub use config::DaemonConfig;
-pub use daemon::Daemon;
-pub use discover::{installed_socket, sockets_of_running_daemons, usual_sockets};
-pub use installation::{Installation, client_rules};
-pub use profile::read_profile;
-pub use resolver::Resolver;
+pub use resolver::{Resolver, client_rules};
 pub use routes::Routes;
-pub use runtime::Runtime;
 pub use toml_text::check as check_toml;
+#[cfg(feature = "node")]
+pub use {
+    api::{ask_for_absent_digest, is_back},
+    daemon::Daemon,
+    discover::{installed_socket, sockets_of_running_daemons, usual_sockets},
+    installation::Installation,
+    profile::read_profile,
+    runtime::Runtime,
+};

@@ -1,11 +1,14 @@
 //! How this containerd talks to registries, as the plain settings that the probe's client takes.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use http::Method;
 
-use super::{DaemonConfig, config::Auth};
+use super::{DaemonConfig, config::Auth, toml_text};
 use crate::{
     model::{
         Login, LoginSource,
@@ -14,7 +17,7 @@ use crate::{
         profile::{Distribution, Env},
     },
     net::Limits,
-    node::host::GoSettings,
+    node::host::{GoSettings, Root},
     registry::{ChallengeFrom, Fallback, RegistryRules, RuntimeLogin},
 };
 
@@ -114,4 +117,15 @@ impl Resolver {
     pub fn refuses_negative_serials(&self, go: &GoSettings) -> bool {
         go.refuses_negative_serials(self.rules.has(Rule::RefusesNegativeSerial))
     }
+}
+
+/// The rules for a client on a machine where no daemon says its version.
+pub fn client_rules(root: &Root) -> Rules {
+    assumed_rules(root, Distribution::Stock.layout().config.as_ref(), Distribution::Stock)
+}
+
+pub(super) fn assumed_rules(root: &Root, config_file: &Path, distribution: Distribution) -> Rules {
+    let table = root.read_text(config_file).ok().and_then(|text| toml_text::parse(&text).ok());
+    let version = table.and_then(|table| table.get("version")?.as_integer());
+    Rules::assumed(version.unwrap_or(2), distribution.is_k3s_family())
 }

@@ -198,7 +198,7 @@ fn is_about_replaced_dir(notice: &Notice) -> bool {
     matches!(notice, ContainerdNotice::HostsIgnored { why: IgnoredFile::OutsideConfigPath, .. })
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "node"))]
 mod tests {
     use super::*;
     use crate::{

@@ -36,7 +36,7 @@ impl Runtime {
                 installation.candidate_fault(daemon, &node.what_if).map(ContainerdFault::Candidate)
             }
             Puller::Runtime => installation.cri_fault(daemon, environment),
-            Puller::Caller | Puller::GetUrl => daemon
+            Puller::Caller | Puller::OnBehalf | Puller::GetUrl => daemon
                 .snapshotter_error(&installation.config.snapshotter)
                 .map(ContainerdFault::SnapshotterFailed),
         };

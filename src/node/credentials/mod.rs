@@ -1,5 +1,6 @@
 //! The logins that kubelet would try for an image, in its order.
 
+mod docker;
 mod files;
 mod provider;
 pub mod records;

@@ -2,13 +2,13 @@
 
 use std::{io, path::PathBuf};
 
-use super::{LoginFiles, provider::Providers};
+use super::{LoginFiles, docker::DockerLogins, provider::Providers};
 use crate::{
     model::{
         Identity, Keyring, KeyringFormat, Login, LoginList, LoginProblem, LoginSource, PullSecrets,
         Reference, observation::LoginSearch,
     },
-    node::host::Kubelet,
+    node::host::{Kubelet, Root},
 };
 
 /// The node's own sources of logins.
@@ -18,6 +18,8 @@ pub struct Credentials {
     /// Those that parse and are not used, because an earlier one is.
     passed_over: Vec<(PathBuf, Keyring)>,
     providers: Providers,
+    /// Only for the caller's own Docker config.
+    docker: Option<DockerLogins>,
     unread: Vec<LoginProblem>,
     unusable: Vec<LoginProblem>,
     /// The first place that is looked in.
@@ -69,12 +71,25 @@ impl Credentials {
         self
     }
 
+    /// Adds the helpers and identity tokens of the first file, which is in `root`.
+    #[must_use]
+    pub fn with_docker_logins(mut self, root: &Root) -> Self {
+        let read = |path: &PathBuf| {
+            DockerLogins::parse(&root.read(path).ok()?, path, *root == Root::own())
+        };
+        self.docker = self.first_file.as_ref().and_then(read);
+        self
+    }
+
     pub fn keyrings(&self) -> impl Iterator<Item = &Keyring> {
         self.files.iter()
     }
 
     pub fn lists(&self) -> Vec<LoginList> {
-        let files = self.files.iter().flat_map(Keyring::lists).cloned();
+        let files = self.files.iter().flat_map(Keyring::lists).map(|list| LoginList {
+            has_helpers: list.has_helpers && self.docker.is_none(),
+            ..list.clone()
+        });
         files.chain(self.providers.lists()).collect()
     }
 
@@ -96,6 +111,19 @@ impl Credentials {
         };
         let keyrings = [&pod.keyring].into_iter().chain(&self.files);
         let mut found: Vec<_> = keyrings.flat_map(|keyring| keyring.lookup(reference)).collect();
+        if let Some(docker) = &self.docker {
+            let own = docker.login(reference).await.unwrap_or_else(|problem| {
+                search.unusable.push(problem);
+                None
+            });
+            let file = self.first_file.clone().map(LoginSource::File);
+            // `docker login` leaves a blank entry for a login that a helper keeps.
+            let is_replaced = |login: &Login| {
+                Some(&login.source) == file.as_ref() && (own.is_some() || login.secret.is_empty())
+            };
+            found.retain(|login| !is_replaced(login));
+            found.extend(own);
+        }
         found.extend(self.providers.logins(reference, &mut search).await);
         let mut logins = Vec::<Login>::new();
         for login in found {

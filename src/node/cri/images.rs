@@ -78,8 +78,18 @@ impl Cri {
         Some(found)
     }
 
-    /// Kubelet's own pull. It keeps the image, unless `metadata` prevents that.
+    /// Kubelet's own pull, which keeps the image.
     pub async fn pull(
+        &self,
+        name: &ImageName,
+        identity: &Identity,
+        limit: Duration,
+    ) -> Result<(), PullError> {
+        self.pull_with(name, identity, MetadataMap::new(), limit).await
+    }
+
+    /// As [`Self::pull`], with `metadata` that may keep the image from being stored.
+    pub async fn pull_with(
         &self,
         name: &ImageName,
         identity: &Identity,

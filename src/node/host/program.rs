@@ -8,10 +8,7 @@ use std::{
     process::{ExitStatus, Stdio},
 };
 
-use rustix::{
-    process::{Pid, Signal, chdir, chroot, kill_process_group},
-    thread::{CapabilitySet, capabilities},
-};
+use rustix::process::{Pid, Signal, chdir, chroot, kill_process_group};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
@@ -58,8 +55,13 @@ impl Drop for Group {
 
 /// Whether a program can be given the files of `root` as its own.
 pub fn can_run_in(root: &Root) -> bool {
+    #[cfg(feature = "node")]
+    if let Ok(sets) = rustix::thread::capabilities(None)
+        && sets.effective.contains(rustix::thread::CapabilitySet::SYS_CHROOT)
+    {
+        return true;
+    }
     *root == Root::own()
-        || capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_CHROOT))
 }
 
 /// The program at `path` in `root`. It sees that root if it can, and otherwise the probe's.

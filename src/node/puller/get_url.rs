@@ -50,6 +50,7 @@ impl GetUrlSettings {
                 key_share: KeyShare::Classic,
                 limits: Limits::new(timeout.or(Some(TIMEOUT)), None, None),
                 address_turn: None,
+                is_on_behalf: false,
             },
             profile: NodeProfile {
                 name: Quoted::of(name),

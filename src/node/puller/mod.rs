@@ -1,5 +1,6 @@
 //! Who pulls, and with which settings: the one place that chooses between the pullers.
 
+#[cfg(feature = "node")]
 mod choice;
 mod get_url;
 mod options;

@@ -9,20 +9,24 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "node")]
+use super::choice::{Choice, Found, choose};
 use super::{
     NodeOptions, Settings,
-    choice::{Choice, Found, choose},
     settings::{DaemonSite, RuntimeSettings, Surroundings},
 };
+#[cfg(feature = "node")]
+use crate::node::containerd::{Daemon, Installation, store::Store};
 use crate::{
     model::{
         Host, Identity, Quoted, Redactor, Reference,
+        containerd::Rules,
         observation::{DaemonFault, PullError, RuntimeCheck, Usage, VerifierFault},
         profile::{Notice, Puller, Route, RouteFor},
         runtime::{RuntimeKind, RuntimeProfile},
     },
     node::{
-        containerd::{self, Daemon, Installation, Resolver, store::Store},
+        containerd::{self, Resolver},
         cri::Cri,
         crio,
         host::Environment,
@@ -40,6 +44,7 @@ pub struct Inspection {
 }
 
 pub enum Runtime {
+    #[cfg(feature = "node")]
     Containerd(Box<containerd::Runtime>),
     /// No runtime is followed, so the probe pulls as a plain client does.
     Client(Box<containerd::Routes>),
@@ -47,6 +52,20 @@ pub enum Runtime {
 
 /// It only reads, so it may be dropped at any point.
 pub async fn inspect(
+    options: &NodeOptions,
+    redactor: &Arc<Redactor>,
+    stop: &CancellationToken,
+) -> Inspection {
+    #[cfg(feature = "node")]
+    if options.puller != Puller::OnBehalf {
+        return inspect_node(options, redactor, stop).await;
+    }
+    let fault = DaemonFault::NotFound { tried: Vec::new() };
+    as_client(RuntimeProfile::Absent, &options.hosts_dir, fault, options)
+}
+
+#[cfg(feature = "node")]
+async fn inspect_node(
     options: &NodeOptions,
     redactor: &Arc<Redactor>,
     stop: &CancellationToken,
@@ -85,6 +104,7 @@ pub async fn inspect(
 }
 
 /// Without a daemon that answers, it goes by containerd's files.
+#[cfg(feature = "node")]
 fn on_containerd(
     socket: &Path,
     found: Result<&Daemon, DaemonFault>,
@@ -151,7 +171,12 @@ fn as_client(
     options: &NodeOptions,
 ) -> Inspection {
     let root = options.root();
-    let resolver = Resolver::of_client(hosts_dirs, containerd::client_rules(&root));
+    let rules = match options.puller {
+        // A containerd on this machine says nothing about the node's.
+        Puller::OnBehalf => Rules::assumed(2, false),
+        Puller::Runtime | Puller::Caller | Puller::GetUrl => containerd::client_rules(&root),
+    };
+    let resolver = Resolver::of_client(hosts_dirs, rules);
     let distribution = resolver.distribution;
     let site = DaemonSite { process: None, root, cwd: "/".into(), environment: None, distribution };
     let around = Surroundings::read(site, options);
@@ -214,21 +239,22 @@ pub fn check_config(text: &str) -> Result<(), Quoted> {
 impl Runtime {
     fn routes(&self) -> &containerd::Routes {
         match self {
+            #[cfg(feature = "node")]
             Self::Containerd(containerd) => &containerd.routes,
             Self::Client(routes) => routes,
         }
     }
 
+    #[cfg(feature = "node")]
     pub fn containerd_store(&self) -> Option<&Store> {
         let Self::Containerd(containerd) = self else { return None };
         containerd.store.as_ref()
     }
 
     /// The part of a name that decides its route. Names with the same key share one.
+    #[expect(clippy::unused_self, reason = "another runtime may route by repository")]
     pub fn route_key(&self, wanted: RouteFor<'_>) -> String {
-        match self {
-            Self::Containerd(_) | Self::Client(_) => wanted.registry().to_string(),
-        }
+        wanted.registry().to_string()
     }
 
     pub fn route(&self, wanted: RouteFor<'_>) -> Route {
@@ -254,6 +280,7 @@ impl Runtime {
         redactor: &Redactor,
     ) -> Option<VerifierFault> {
         match self {
+            #[cfg(feature = "node")]
             Self::Containerd(containerd) => {
                 containerd.verifiers.verify(environment, image, descriptor, redactor).await
             }
@@ -270,6 +297,7 @@ impl Runtime {
         limit: Duration,
     ) -> Option<PullError> {
         match self {
+            #[cfg(feature = "node")]
             Self::Containerd(_) => {
                 containerd::ask_for_absent_digest(cri, repository, identity, limit).await.err()
             }
@@ -279,24 +307,35 @@ impl Runtime {
 
     /// Removes what killed probes left.
     pub async fn sweep(&self) {
+        #[cfg(feature = "node")]
         if let Some(store) = self.containerd_store() {
             store.sweep().await;
         }
     }
 
     pub async fn leaked_mounts(&self) -> Vec<PathBuf> {
-        let Some(store) = self.containerd_store() else { return Vec::new() };
-        store.leaked_mounts().await
+        #[cfg(feature = "node")]
+        if let Some(store) = self.containerd_store() {
+            return store.leaked_mounts().await;
+        }
+        Vec::new()
     }
 
     /// Whether a daemon that went away answers soon, as it does after a restart.
     pub async fn is_back(&self) -> bool {
-        let Some(store) = self.containerd_store() else { return false };
-        containerd::is_back(&store.connection).await
+        #[cfg(feature = "node")]
+        if let Some(store) = self.containerd_store() {
+            return containerd::is_back(&store.connection).await;
+        }
+        false
     }
 
     /// The fullest of the file systems that a pull writes to.
     pub fn disk(&self) -> Option<Usage> {
-        self.containerd_store()?.disk.fullest()
+        #[cfg(feature = "node")]
+        if let Some(store) = self.containerd_store() {
+            return store.disk.fullest();
+        }
+        None
     }
 }

@@ -23,7 +23,7 @@ use crate::{
         credentials::{Credentials, LoginFiles},
         host::{
             DEFAULT_ROOT_DIR, Environment, GoSettings, Kubelet, Process, Root, load_resolver,
-            load_roots, node_name, trust_store,
+            load_roots, macos, node_name, trust_store,
         },
     },
     registry::RegistryRules,
@@ -78,7 +78,11 @@ pub struct RuntimeSettings {
 impl Surroundings {
     pub fn read(site: DaemonSite, options: &NodeOptions) -> Self {
         let DaemonSite { process, root, cwd, environment, distribution } = site;
-        let mut kubelet = Kubelet::find(process.unwrap_or_else(Process::own), &root);
+        let beside = process.unwrap_or_else(Process::own);
+        let mut kubelet = match options.puller {
+            Puller::OnBehalf => None,
+            Puller::Runtime | Puller::Caller | Puller::GetUrl => Kubelet::find(beside, &root),
+        };
         let auth_file = options.auth_file.clone();
         let (mut environment, credentials) = match options.puller {
             Puller::Runtime => {
@@ -93,9 +97,11 @@ impl Surroundings {
             Puller::Caller | Puller::GetUrl => {
                 let cwd = std::env::current_dir().unwrap_or(cwd);
                 let environment = Environment::of_caller(options.root(), cwd);
-                let credentials = Credentials::read(LoginFiles::of_caller(&environment), auth_file);
+                let credentials = Credentials::read(LoginFiles::of_caller(&environment), auth_file)
+                    .with_docker_logins(&environment.root);
                 (environment, credentials)
             }
+            Puller::OnBehalf => (Environment::of_caller(root.clone(), cwd), Credentials::default()),
         };
         what_if::change_env(&mut environment.env, &options.what_if);
         let may_be_hidden =
@@ -118,10 +124,12 @@ impl Settings {
         let Surroundings { environment, go, name, distribution, kubelet, credentials, .. } = around;
         let Environment { root, env, .. } = &environment;
         let proxy = ProxySettings::from_env(env);
-        let roots = load_roots(root, env);
+        let mut roots = load_roots(root, env);
+        macos::add_keychain(&mut roots);
         let new_root_files = changed_root_files(&roots, &environment);
         let roots = Arc::new(what_if::add_roots(roots, &options.what_if));
         let mut resolver = load_resolver(root, &name);
+        macos::add_system_resolver(&mut resolver);
         resolver.edns = go.uses_edns();
         let image_service = (kubelet.as_ref().zip(runtime.profile.socket()))
             .filter(|_| options.puller == Puller::Runtime)
@@ -143,6 +151,7 @@ impl Settings {
                 key_share: go.key_share(),
                 limits: runtime.limits,
                 address_turn: options.address_turn,
+                is_on_behalf: options.puller == Puller::OnBehalf,
             },
             profile: NodeProfile {
                 name: Quoted::of(name),

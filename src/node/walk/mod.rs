@@ -5,6 +5,7 @@
 mod attempt;
 mod audit;
 mod changed_settings;
+#[cfg(feature = "node")]
 mod containerd;
 mod context;
 mod cross_check;
@@ -20,13 +21,17 @@ mod rehearsal;
 mod runtime;
 mod survey;
 mod suspects;
+#[cfg(feature = "node")]
 mod traffic;
 mod walker;
 
 pub use context::Progress;
 pub use file::{FileOptions, FileWalker};
 pub use manifest_cache::ManifestCache;
-pub use runtime::{Readings, StuckMount};
+#[cfg(feature = "node")]
+pub use runtime::Readings;
+pub use runtime::StuckMount;
 pub use survey::survey_settings;
+#[cfg(feature = "node")]
 pub use traffic::Lookout;
 pub use walker::{WalkOptions, Walker};

@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
+#[cfg(feature = "node")]
+use super::containerd;
 use super::{
-    containerd,
     context::{Context, Target},
     fetch::Fetch,
     layers,
@@ -17,10 +18,24 @@ use crate::{
     registry::Plan,
 };
 
+#[cfg(feature = "node")]
 pub use super::containerd::{Readings, StuckMount};
+
+/// A client build mounts nothing.
+#[cfg(not(feature = "node"))]
+#[derive(Default)]
+pub struct StuckMount;
+
+#[cfg(not(feature = "node"))]
+impl StuckMount {
+    pub fn is_set(&self) -> bool {
+        false
+    }
+}
 
 /// Checks layers, and holds what the images of one look at the node share for that.
 pub enum LayerChecker {
+    #[cfg(feature = "node")]
     Containerd(Box<containerd::Checker>),
     /// There is no store, so layers are only read.
     Client,
@@ -29,6 +44,7 @@ pub enum LayerChecker {
 impl LayerChecker {
     pub fn new(runtime: &Runtime, stuck: Arc<StuckMount>, retests_unmount: bool) -> Self {
         match runtime {
+            #[cfg(feature = "node")]
             Runtime::Containerd(_) => {
                 Self::Containerd(Box::new(containerd::Checker::new(stuck, retests_unmount)))
             }
@@ -46,6 +62,7 @@ impl LayerChecker {
     ) -> Result<(), AttemptFailure> {
         layers::remark_on_artifact(fetch, plan);
         let outcome = match self {
+            #[cfg(feature = "node")]
             Self::Containerd(checker) => checker.check(fetch, target, plan).await,
             Self::Client => {
                 Box::pin(layers::read(fetch, target.job, plan, async { Vec::new() })).await
@@ -62,6 +79,7 @@ impl LayerChecker {
         plan: &Plan,
     ) -> Result<(), AttemptFailure> {
         match self {
+            #[cfg(feature = "node")]
             Self::Containerd(checker) => checker.check_for_audit(fetch, job, plan).await,
             Self::Client => Ok(()),
         }
@@ -70,6 +88,7 @@ impl LayerChecker {
     /// What the node already has of `part`. `image` is by digest.
     pub async fn holdings(&self, fetch: &Fetch<'_>, image: &Reference, part: &Want) -> Holdings {
         match self {
+            #[cfg(feature = "node")]
             Self::Containerd(_) => containerd::holdings(fetch, image, part).await,
             Self::Client => Holdings::default(),
         }
@@ -78,6 +97,7 @@ impl LayerChecker {
     /// The damage to the image that the node has under this name.
     pub async fn damage(&self, context: &Context, job: &Job, name: &ImageName) -> Option<Fault> {
         match self {
+            #[cfg(feature = "node")]
             Self::Containerd(_) => {
                 containerd::damage_of_image(context, name, containerd::reads_files(job)).await
             }
@@ -88,6 +108,7 @@ impl LayerChecker {
     /// The fault of a test that needs no image.
     pub async fn test_unmount(&self, context: &Context) -> Option<Fault> {
         match self {
+            #[cfg(feature = "node")]
             Self::Containerd(checker) => checker.test_unmount(context).await,
             Self::Client => None,
         }
@@ -95,11 +116,13 @@ impl LayerChecker {
 }
 
 /// Watches until each download has been seen to move or to hang. None if the runtime shows none.
+#[cfg(feature = "node")]
 pub async fn watch_downloads(node: &Inspection) -> Option<Result<Traffic, Fault>> {
     Some(containerd::watch(node.runtime.containerd_store()?, &node.settings).await)
 }
 
 /// One more reading of the downloads. None if the runtime shows none.
+#[cfg(feature = "node")]
 pub async fn glance_at_downloads(
     node: &Inspection,
     earlier: &mut Readings,

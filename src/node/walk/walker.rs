@@ -6,7 +6,6 @@ use std::{
 };
 
 use tokio_util::sync::CancellationToken;
-use tonic::metadata::MetadataMap;
 
 use super::{
     ManifestCache, Progress, StuckMount,
@@ -281,7 +280,7 @@ impl Walker {
         };
         let (began, mut outcome) = (Instant::now(), Ok(()));
         for identity in identities {
-            let pull = cri.pull(name, identity, MetadataMap::new(), limit);
+            let pull = cri.pull(name, identity, limit);
             let Ok(ended) = self.context.unless_stopped(pull).await else {
                 return Some(RuntimePull::Interrupted);
             };

@@ -7,6 +7,7 @@ mod benchmark;
 mod chart;
 mod compare;
 mod daemonset;
+mod developer;
 mod events;
 mod false_answers;
 mod hung;
