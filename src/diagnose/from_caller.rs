@@ -24,11 +24,15 @@ pub struct Unseen<'a> {
 
 /// The answer for a stuck pod. `caller` is this machine's own result for the image.
 pub fn beside_node(caller: Option<&ImageResult>, known: &Unseen<'_>) -> ImageResult {
-    let of_agent = known.agent.map(AgentFinding::as_error);
+    // Where the two agree, kubelet's error also has the registry's own words.
+    let kubelets_cause = known.kubelet_error.and_then(KubeletError::cause);
+    let of_agent = known.agent.filter(|agent| Some(agent.cause) != kubelets_cause);
+    let of_agent = of_agent.map(AgentFinding::as_error);
     let error = of_agent.as_ref().or(known.kubelet_error);
     let mut result = unseen::result(known.image, error, known.secrets, known.why);
     if let Some((failure, agent)) = result.failure.as_mut().zip(known.agent)
         && failure.cause == agent.cause
+        && failure.mistake.is_none()
     {
         *failure = agents(agent);
     }

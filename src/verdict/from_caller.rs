@@ -69,7 +69,7 @@ pub fn before_deploy(caller: &ImageResult, is_wanted: bool) -> Verdict {
         return if is_wanted { caller.verdict } else { Verdict::Incomplete };
     };
     let fails = match failure.cause {
-        Cause::NoCredentials => is_wanted || names_secret(failure),
+        Cause::NoCredentials => is_wanted || names_secret(failure) || has_new_name(failure),
         Cause::NoPlatform => is_wanted,
         _ => holds_anywhere(failure),
     };
@@ -132,6 +132,10 @@ fn is_secret_refused(failure: &Finding) -> bool {
 
 fn names_secret(failure: &Finding) -> bool {
     failure.mistake.as_deref().and_then(Mistake::secret).is_some()
+}
+
+fn has_new_name(failure: &Finding) -> bool {
+    failure.mistake.as_deref().and_then(Mistake::new_image).is_some()
 }
 
 /// The caller's address is not the node's.
