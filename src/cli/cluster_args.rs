@@ -32,8 +32,9 @@ pub struct ClusterArgs {
 
 #[derive(Debug, Args)]
 pub struct WhyArgs {
-    /// A pod, or a workload such as deploy/web [default: every pod of the namespace]
-    #[arg(value_name = "TYPE/NAME", num_args = 0..=2)]
+    /// Pods or workloads, such as deploy/web job/migrate, or deploy web api [default: the whole
+    /// namespace]
+    #[arg(value_name = "TYPE/NAME")]
     pub workload: Vec<String>,
     #[command(flatten)]
     pub scope: ScopeArgs,

@@ -12,27 +12,36 @@ use super::{
 };
 use crate::{
     explain,
-    fleet::why::{Answers, Plan, Sampling, WhyReport},
-    kube::{Client, agents, client, secrets::SecretCache, troubled::Query, workload::Workload},
-    model::{FetchedSecret, PodImage, Quoted, TroubledPod, Wait, WaitingImage},
+    fleet::why::{Answers, Plan, Sampling, WhyReport, choose_nodes},
+    kube::{
+        Client, agents, client, placement,
+        secrets::SecretCache,
+        troubled::Query,
+        workload::{self, Workload},
+    },
+    model::{
+        FetchedSecret, PodImage, Quoted, SecretContent, TroubledPod, Wait, WaitingImage, text,
+    },
     render::Answer,
 };
 
 pub async fn run(args: WhyArgs) -> Outcome {
     output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
-    let (scope, reach, workload) = (&args.scope, &args.reach, workload(&args)?);
+    let (scope, reach) = (&args.scope, &args.reach);
+    let workloads = workloads(&args)?;
     let (client, cluster) = client::connect_to(&reach.connect).await?;
     let namespace = scope.namespace.as_deref().unwrap_or(client.default_namespace());
-    let subject = match (&workload, scope.all_namespaces) {
-        (Some(workload), _) => workload.to_string(),
-        (None, true) => "The cluster".into(),
-        (None, false) => format!("Namespace {}", Quoted::of(namespace)),
+    let subject = match (&workloads[..], scope.all_namespaces) {
+        ([one], _) => one.to_string(),
+        ([_, _, ..], _) => format!("The set of {}", text::list(&workloads)),
+        ([], true) => "The cluster".into(),
+        ([], false) => format!("Namespace {}", Quoted::of(namespace)),
     };
     let query = Query {
         namespace: (!scope.all_namespaces).then(|| namespace.into()),
         selector: scope.selector.clone(),
-        workload,
+        workloads,
     };
     let nodes = Nodes::new(&client, reach, namespace)?;
     let asks_nodes = args.view == ViewArg::Daemon;
@@ -43,13 +52,19 @@ pub async fn run(args: WhyArgs) -> Outcome {
         tokio::join!(agents::running_in(&client, &scope.agent_namespace), nodes.sweep()).0
     };
     let (found, agents) = tokio::join!(query.run(&client), prepare_nodes);
-    let found = found?;
+    let mut found = found?;
+    if found.pods.iter().any(|pod| pod.stand_in.is_some())
+        && let Ok(all) = placement::nodes(&client).await
+    {
+        choose_nodes(&mut found.pods, &all, &agents.keys().cloned().collect());
+    }
     let sampling = Sampling { nodes_per_error: args.nodes_per_error.into(), depth: args.depth };
     let pods = with_secrets(&client, found.pods).await;
     let mut plan = Plan::new(pods, &sampling, &agents.keys().cloned().collect());
     for request in plan.requests.values_mut() {
         (request.seconds, request.search_bytes) = (nodes.seconds(), args.max_download);
     }
+    plan.is_callers_view = !asks_nodes;
     let no_sandbox = plan.nodes_without_sandbox();
     if reach.dry_run {
         let without_agent =
@@ -77,14 +92,11 @@ pub async fn run(args: WhyArgs) -> Outcome {
     output::print_from_cluster(code, &Answer::Why(report), &client, cluster, args.output).await
 }
 
-/// As for kubectl, the type and the name may be two words.
-fn workload(args: &WhyArgs) -> Result<Option<Workload>, UsageError> {
-    let typed = args.workload.join("/");
-    match (args.workload.is_empty(), args.scope.all_namespaces) {
-        (true, _) => Ok(None),
-        (false, true) => Err(UsageError::WorkloadInAllNamespaces),
-        (false, false) => typed.parse().map(Some).map_err(|why| UsageError::Workload(typed, why)),
+fn workloads(args: &WhyArgs) -> Result<Vec<Workload>, UsageError> {
+    if args.scope.all_namespaces && !args.workload.is_empty() {
+        return Err(UsageError::WorkloadInAllNamespaces);
     }
+    workload::parse_all(&args.workload).map_err(|(word, why)| UsageError::Workload(word, why))
 }
 
 /// Only the secrets of pods that wait for a pull are read.
@@ -96,6 +108,10 @@ async fn with_secrets(
     for mut pod in pods {
         let secrets = if pod.pulls.is_empty() {
             Vec::new()
+        } else if pod.stand_in.as_ref().is_some_and(|stand_in| stand_in.secrets_unknown) {
+            let content = SecretContent::Unread("its spec was deleted with it".into());
+            let namespace = pod.identity.namespace.clone();
+            vec![FetchedSecret { namespace, name: "(if any)".into(), content }]
         } else {
             cache.of_pod(client, &pod.identity).await
         };

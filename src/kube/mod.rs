@@ -17,6 +17,7 @@ pub mod leases;
 mod list;
 pub mod placement;
 pub mod pod;
+mod podless;
 pub mod probe_pod;
 mod pull_events;
 pub mod received;

@@ -1,6 +1,9 @@
 //! Finding the pods that are not running well, and among them those that wait for a pull.
 
-use std::collections::HashMap;
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
@@ -10,7 +13,7 @@ use super::{
     error::ApiError,
     list,
     pod::identity,
-    probe_pod, pull_events,
+    podless, probe_pod, pull_events,
     scope::{self, EmptyScope},
     status,
     waiting::{images, waiting_images},
@@ -25,7 +28,8 @@ pub struct Query {
     /// None for all.
     pub namespace: Option<String>,
     pub selector: Option<String>,
-    pub workload: Option<Workload>,
+    /// Empty for all.
+    pub workloads: Vec<Workload>,
 }
 
 pub struct Found {
@@ -34,6 +38,14 @@ pub struct Found {
     pub pods: Vec<TroubledPod>,
     /// There are no pods, and this kept it from being known whether the namespace exists.
     pub namespace_unseen: Option<ApiError>,
+}
+
+/// The pods whose own status tells how their pulls went.
+#[derive(Default)]
+struct LivePods {
+    uids: HashSet<String>,
+    /// Only those among the named.
+    owners: HashSet<Workload>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,15 +60,26 @@ pub enum QueryError {
 
 impl Query {
     pub async fn run(&self, client: &Client) -> Result<Found, QueryError> {
-        let (pod_count, pods) = self.pods(client).await.map_err(QueryError::Pods)?;
-        if let (0, Some(workload), Some(namespace)) = (pod_count, &self.workload, &self.namespace) {
-            let exists = workload.check_exists(client, namespace).await;
-            exists.map_err(|error| QueryError::Workload(workload.clone(), error))?;
-        }
+        let live = RefCell::default();
+        let (pod_count, mut pods) = self.pods(client, &live).await.map_err(QueryError::Pods)?;
+        let live = live.into_inner();
+        let search = podless::Search {
+            client,
+            namespace: self.namespace.as_deref(),
+            selector: self.selector.as_deref(),
+            named: &self.workloads,
+            live_pods: &live.uids,
+            with_pods: &live.owners,
+        };
+        let podless = Box::pin(search.run(|pod| troubled(pod, Vec::new(), Timestamp::now()))).await;
+        let podless = podless.map_err(|(workload, error)| QueryError::Workload(workload, error))?;
+        pods.retain(|pod| {
+            !podless.iter().any(|gone| pod.uid().as_ref() == Some(&gone.identity.uid))
+        });
         let mut namespace_unseen = None;
-        if pod_count == 0 {
+        if pod_count == 0 && podless.is_empty() {
             // A workload that exists shows that its namespace does.
-            let namespace = self.namespace.as_deref().filter(|_| self.workload.is_none());
+            let namespace = self.namespace.as_deref().filter(|_| self.workloads.is_empty());
             namespace_unseen =
                 scope::check_empty(client, namespace, self.selector.as_deref()).await?;
         }
@@ -65,25 +88,39 @@ impl Query {
             let own = events.remove(&identity(pod).event_uid).unwrap_or_default();
             troubled(pod, own, Timestamp::now())
         };
-        Ok(Found { pod_count, pods: pods.iter().map(read).collect(), namespace_unseen })
+        let pods = pods.iter().map(read).chain(podless).collect();
+        Ok(Found { pod_count, pods, namespace_unseen })
     }
 
-    async fn pods(&self, client: &Client) -> Result<(usize, Vec<Pod>), ApiError> {
+    async fn pods(
+        &self,
+        client: &Client,
+        live: &RefCell<LivePods>,
+    ) -> Result<(usize, Vec<Pod>), ApiError> {
         let mut chosen = ListParams { label_selector: self.selector.clone(), ..Default::default() };
         let api = match &self.namespace {
             Some(namespace) => Api::namespaced(client.clone(), namespace),
             None => Api::all(client.clone()),
         };
-        let mut wanted = None;
-        if let Some((workload, namespace)) = self.workload.as_ref().zip(self.namespace.as_ref()) {
-            wanted = Some(workload.with_jobs(client, namespace).await);
-            let by_name = || format!("metadata.name={}", workload.name);
-            chosen.field_selector = (workload.kind == Kind::Pod).then(by_name);
+        let mut wanted = Vec::new();
+        for workload in &self.workloads {
+            let namespace = self.namespace.as_deref().unwrap_or_default();
+            let all = workload.with_jobs(client, namespace).await;
+            wanted.extend(all.into_iter().map(|owner| (owner, workload)));
+        }
+        if let [Workload { kind: Kind::Pod, name }] = &self.workloads[..] {
+            chosen.field_selector = Some(format!("metadata.name={name}"));
         }
         let keep = |mut pod: Pod| {
             let owners = workload::owners(&pod);
-            let is_wanted =
-                wanted.as_ref().is_none_or(|all| all.iter().any(|it| owners.contains(it)));
+            let named = wanted.iter().filter(|(owner, _)| owners.contains(owner));
+            let named: Vec<_> = named.map(|&(_, workload)| workload.clone()).collect();
+            let is_wanted = wanted.is_empty() || !named.is_empty();
+            if is_live(&pod) {
+                let mut live = live.borrow_mut();
+                live.uids.insert(identity(&pod).event_uid);
+                live.owners.extend(named);
+            }
             if !is_wanted || probe_pod::is_ours(&pod.metadata) {
                 return None;
             }
@@ -96,6 +133,13 @@ impl Query {
         let pods = list::all(&api, chosen, keep).await?;
         Ok((pods.len(), pods.into_iter().flatten().map(|pod| *pod).collect()))
     }
+}
+
+/// Kubelet may clear the states of the containers of a pod that it ends at its deadline.
+fn is_live(pod: &Pod) -> bool {
+    let reason = pod.status.as_ref().and_then(|status| status.reason.as_deref());
+    let is_cleared = reason == Some("DeadlineExceeded") && waiting_images(pod).is_empty();
+    pod.metadata.deletion_timestamp.is_none() && !is_cleared
 }
 
 /// By uid. A namespace whose Events may not be read has none.
@@ -162,6 +206,7 @@ pub fn troubled(pod: &Pod, mut events: Vec<Event>, now: Timestamp) -> TroubledPo
         pulls,
         being_pulled,
         status,
+        ..TroubledPod::default()
     }
 }
 

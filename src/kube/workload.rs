@@ -15,7 +15,7 @@ use kube::{
 use super::{client::with_timeout, error::ApiError, list};
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::VariantArray,
 )]
 #[strum(ascii_case_insensitive)]
 pub enum Kind {
@@ -35,7 +35,7 @@ pub enum Kind {
     CronJob,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Workload {
     pub kind: Kind,
     pub name: String,
@@ -47,6 +47,8 @@ pub enum InvalidWorkload {
     Kind,
     #[error("that is no name of a Kubernetes object")]
     Name,
+    #[error("give either TYPE/NAME for each, or one TYPE and then only names")]
+    Mixed,
 }
 
 impl FromStr for Workload {
@@ -62,6 +64,29 @@ impl FromStr for Workload {
     }
 }
 
+/// As for kubectl: `deploy/a job/b`, or `deploy a b`. Otherwise a bare name is a
+/// pod's. The error has the word that is wrong.
+pub fn parse_all(words: &[String]) -> Result<Vec<Workload>, (String, InvalidWorkload)> {
+    let is_kind = |word: &str| format!("{word}/a").parse::<Workload>().is_ok();
+    let typed: Vec<_> = match words {
+        [kind, names @ ..] if !names.is_empty() && !kind.contains('/') && is_kind(kind) => {
+            if let Some(name) = names.iter().find(|name| name.contains('/')) {
+                return Err((name.clone(), InvalidWorkload::Mixed));
+            }
+            names.iter().map(|name| format!("{kind}/{name}")).collect()
+        }
+        _ => words.into(),
+    };
+    let mut all = Vec::new();
+    for word in typed {
+        let workload = word.parse().map_err(|why| (word, why))?;
+        if !all.contains(&workload) {
+            all.push(workload);
+        }
+    }
+    Ok(all)
+}
+
 /// Whether it can be part of a URL's path as it stands.
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -74,7 +99,7 @@ impl fmt::Display for Workload {
     }
 }
 
-fn controller(object: &ObjectMeta) -> Option<Workload> {
+pub fn controller(object: &ObjectMeta) -> Option<Workload> {
     let owner = object.owner_references.iter().flatten().find(|it| it.controller == Some(true))?;
     Some(Workload { kind: owner.kind.parse().ok()?, name: owner.name.clone() })
 }
@@ -85,21 +110,25 @@ pub fn owners(pod: &Pod) -> Vec<Workload> {
     let own = Workload { kind: Kind::Pod, name: pod.name_any() };
     let owner = controller(&pod.metadata);
     let outer = owner.as_ref().and_then(|owner| {
+        if owner.kind != Kind::ReplicaSet {
+            return owner.cron_job();
+        }
         let (name, suffix) = owner.name.rsplit_once('-')?;
-        let kind = match owner.kind {
-            Kind::ReplicaSet if pod.labels().get("pod-template-hash")? == suffix => {
-                Kind::Deployment
-            }
-            // The minute for which it was scheduled, since 1970.
-            Kind::Job if suffix.len() == 8 && suffix.parse::<u32>().is_ok() => Kind::CronJob,
-            _ => return None,
-        };
-        Some(Workload { kind, name: name.into() })
+        let is_deployed = pod.labels().get("pod-template-hash")? == suffix;
+        is_deployed.then(|| Workload { kind: Kind::Deployment, name: name.into() })
     });
     [own].into_iter().chain(owner).chain(outer).collect()
 }
 
 impl Workload {
+    /// The CronJob that made this Job, by its name.
+    pub fn cron_job(&self) -> Option<Self> {
+        let (name, suffix) = self.name.rsplit_once('-').filter(|_| self.kind == Kind::Job)?;
+        // The minute for which it was scheduled, since 1970.
+        let is_scheduled = suffix.len() == 8 && suffix.parse::<u32>().is_ok();
+        is_scheduled.then(|| Self { kind: Kind::CronJob, name: name.into() })
+    }
+
     /// Itself, and for a CronJob also the Jobs that were made from it by hand, if they may be read.
     pub async fn with_jobs(&self, client: &Client, namespace: &str) -> Vec<Self> {
         let mut all = Vec::new();
@@ -115,7 +144,7 @@ impl Workload {
         all
     }
 
-    pub async fn check_exists(&self, client: &Client, namespace: &str) -> Result<(), ApiError> {
+    pub async fn get(&self, client: &Client, namespace: &str) -> Result<DynamicObject, ApiError> {
         let resource = match self.kind {
             Kind::Pod => ApiResource::erase::<Pod>(&()),
             Kind::Deployment => ApiResource::erase::<Deployment>(&()),
@@ -126,7 +155,7 @@ impl Workload {
             Kind::CronJob => ApiResource::erase::<CronJob>(&()),
         };
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
-        with_timeout(api.get(&self.name)).await.map(drop)
+        with_timeout(api.get(&self.name)).await
     }
 }
 
@@ -150,6 +179,22 @@ mod tests {
         ] {
             let parsed = typed.parse().ok().map(|it: Workload| it.to_string());
             assert_eq!(parsed.as_deref(), expected);
+        }
+    }
+
+    #[test]
+    fn several_are_named_as_for_kubectl() {
+        for (typed, expected) in [
+            ("deploy/a cj/b deployment/a", Ok("deployment/a, cronjob/b")),
+            ("deploy a b", Ok("deployment/a, deployment/b")),
+            ("web-0 web-1 sts/db", Ok("pod/web-0, pod/web-1, statefulset/db")),
+            ("job", Ok("pod/job")),
+            ("deploy a job/b", Err("job/b")),
+            ("deploy/a svc/b", Err("svc/b")),
+        ] {
+            let words: Vec<_> = typed.split(' ').map(String::from).collect();
+            let parsed = parse_all(&words).map(text::list).map_err(|(word, _)| word);
+            assert_eq!(parsed, expected.map(String::from).map_err(String::from));
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use super::placement::{Operator, Placement, Requirement, Toleration};
 use super::{Digest, PodImage, Quoted};
 
 /// A workload's template, or those of its pods that are alike.
@@ -36,44 +37,6 @@ impl Running {
     pub fn digest(&self) -> Option<Digest> {
         self.digest.parse().ok()
     }
-}
-
-/// The hard rules of where a pod may go.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Placement {
-    /// All must hold.
-    pub required: Vec<Requirement>,
-    /// All of one must hold, if there are any.
-    pub alternatives: Vec<Vec<Requirement>>,
-    pub tolerations: Vec<Toleration>,
-    /// It has no pod unless some node fits.
-    pub is_per_node: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Requirement {
-    /// None for the node's name.
-    pub label: Option<String>,
-    pub operator: Operator,
-    pub values: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
-pub enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-    Gt,
-    Lt,
-}
-
-/// None matches anything.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Toleration {
-    pub key: Option<String>,
-    pub value: Option<String>,
-    pub effect: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

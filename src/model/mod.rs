@@ -23,6 +23,7 @@ mod moved_names;
 mod name_servers;
 mod node_kind;
 pub mod observation;
+mod placement;
 mod platform;
 mod pod;
 pub mod profile;
@@ -68,8 +69,8 @@ pub use name_servers::NameServers;
 pub use node_kind::KindKey;
 pub use platform::Platform;
 pub use pod::{
-    ImageUser, PodDetails, PodDiagnosis, PodIdentity, PodImage, PodSecret, PodSecrets, PodStatus,
-    SecretState, TroubledPod, Wait, WaitingImage,
+    ImageUser, PodDetails, PodDiagnosis, PodIdentity, PodImage, PodPresence, PodSecret, PodSecrets,
+    PodStatus, SecretState, StandIn, TroubledPod, Wait, WaitingImage,
 };
 pub use pulls::{Download, DownloadState, PullsReport};
 pub use reference::{ImageName, InvalidReference, Reference};

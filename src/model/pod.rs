@@ -2,7 +2,10 @@
 
 use std::{fmt, net::IpAddr};
 
-use super::{ErrorText, Keyring, LoginProblem, LoginSource, PullPolicy, PullSecrets, Quoted};
+use super::{
+    ErrorText, Keyring, LoginProblem, LoginSource, PullPolicy, PullSecrets, Quoted,
+    placement::Placement,
+};
 
 /// The part of a pod that needs an image, with its name in the pod's spec.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -110,6 +113,38 @@ pub struct TroubledPod {
     /// Those that kubelet says it is pulling, for a container that has not yet run.
     pub being_pulled: Vec<String>,
     pub status: PodStatus,
+    pub presence: PodPresence,
+    /// Only for a pod that does not exist.
+    pub stand_in: Option<StandIn>,
+}
+
+impl TroubledPod {
+    pub fn is_precaution(&self) -> bool {
+        self.stand_in.as_ref().is_some_and(|stand_in| stand_in.is_precaution)
+    }
+}
+
+/// Whether a pod exists, or stands for a workload that has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PodPresence {
+    #[default]
+    Exists,
+    /// It failed to pull, and only its Events are left.
+    Gone,
+    /// It is what the workload's template would make.
+    Unmade,
+}
+
+/// How to probe for a pod that does not exist.
+#[derive(Clone, Debug, Default)]
+pub struct StandIn {
+    /// Where it could run, and so where its secrets may go.
+    pub placement: Placement,
+    /// Its template is gone too.
+    pub secrets_unknown: bool,
+    /// Nobody named it and nothing shows that it failed, so only a sure failure is reported.
+    pub is_precaution: bool,
 }
 
 /// What a pod's own status and Events say.

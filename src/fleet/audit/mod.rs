@@ -9,5 +9,6 @@ mod report;
 mod tests;
 
 pub use kinds::{Pools, Surveyed};
+pub use placement::fits;
 pub use plan::Plan;
 pub use report::{AuditReport, AuditedImage, NotChecked};

@@ -2,8 +2,10 @@
 
 mod plan;
 mod report;
+mod stand_in;
 #[cfg(test)]
 mod tests;
 
 pub use plan::{Answers, Plan, Sampling};
 pub use report::{Block, PodAnswer, WhyReport};
+pub use stand_in::choose_nodes;

@@ -12,6 +12,8 @@ use crate::{
     },
 };
 
+const NO_NODE: &str = "it has no pod, and the nodes cannot be listed or none fits it";
+
 pub struct Sampling {
     pub nodes_per_error: usize,
     pub depth: Option<Depth>,
@@ -21,6 +23,7 @@ pub struct Sampling {
 pub(super) struct StuckPull {
     /// The index of the pod.
     pub pod: usize,
+    /// Empty for a workload that has no pod, if no node could be chosen.
     pub node: String,
     pub image: PodImage,
     pub error: Option<KubeletError>,
@@ -63,6 +66,7 @@ impl Case {
         let asked = answers.get(&pull.node).filter(|_| self.probes.contains_key(&pull.node));
         match (probed(&pull.node), asked, alike) {
             (Some(own), ..) => Source::OwnNode(own),
+            (None, _, None) if pull.node.is_empty() => Source::Unseen(Quoted::of(NO_NODE)),
             (None, None, Some((node, result))) => Source::OtherNode(node, result),
             (None, asked, _) => {
                 let others = self.probes.keys().filter_map(|node| answers.get(node));
@@ -84,6 +88,8 @@ pub struct Plan {
     pub(super) cases: Vec<Case>,
     /// By node.
     pub requests: BTreeMap<String, Request>,
+    /// The user asked for the view from where the command runs.
+    pub is_callers_view: bool,
 }
 
 impl Plan {
@@ -107,6 +113,7 @@ impl Plan {
         let (mut cases, mut requests) = (Vec::new(), BTreeMap::<String, Request>::new());
         for pulls in group_by(pulls, likeness) {
             let mut by_node: Vec<_> = group_by(&pulls, |pull| pull.node.clone());
+            by_node.retain(|pulls| !pulls[0].node.is_empty());
             let cost = |node| (!preferred.contains(node), !requests.contains_key(node));
             by_node.sort_by_key(|pulls| (cost(&pulls[0].node), &pulls[0].node));
             let mut probes = BTreeMap::new();
@@ -117,7 +124,7 @@ impl Plan {
             }
             cases.push(Case { pulls, probes, from_caller: None });
         }
-        Self { pods, cases, requests }
+        Self { pods, cases, requests, is_callers_view: false }
     }
 
     /// What is left to ask from where the command runs, once the nodes have given `answers`.
@@ -149,7 +156,7 @@ fn stuck_pulls(at: usize, pod: &TroubledPod) -> impl Iterator<Item = StuckPull> 
         let is_it = |it: &&PodImage| it.image == pull.image && it.pull_policy == pull.policy;
         Some(StuckPull {
             pod: at,
-            node: pod.node.clone()?,
+            node: pod.node.clone().or_else(|| pod.stand_in.is_some().then(String::new))?,
             image: pod.images.iter().find(is_it)?.clone(),
             error: match &pull.wait {
                 Wait::Failed(text) => Some(classify::kubelet_error(text.as_ref())),

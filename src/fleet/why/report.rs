@@ -14,7 +14,8 @@ use crate::{
     },
     fleet::problem::{Problem, group_by},
     model::{
-        FetchedSecret, ImageResult, PodSecrets, Quoted, SCHEMA_VERSION, TroubledPod, Verdict, text,
+        FetchedSecret, ImageResult, PodPresence, PodSecrets, Quoted, SCHEMA_VERSION, TroubledPod,
+        Verdict, text,
     },
 };
 
@@ -45,6 +46,9 @@ pub struct PodAnswer {
     /// Every result comes from a probe on that node.
     pub seen_from_node: bool,
     pub results: Vec<ImageResult>,
+    /// If it does not exist, `node` is one that it ran on or could run on, or empty.
+    #[serde(default)]
+    pub presence: PodPresence,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,12 +73,14 @@ impl WhyReport {
         let mut results: Vec<_> = plan.pods.iter().map(|_| Vec::new()).collect();
         for case in &plan.cases {
             for pull in &case.pulls {
-                let (pod, secrets) = &plan.pods[pull.pod];
-                results[pull.pod].push(result(case, pull, pod, secrets, answers));
+                results[pull.pod].push(result(plan, case, pull, answers));
             }
         }
         let (mut pods, mut other_pods) = (Vec::new(), Vec::new());
         for ((pod, _), results) in plan.pods.iter().zip(results) {
+            if is_only_a_sound_template(pod, &results) {
+                continue;
+            }
             let shown =
                 |name: &str| text::printable(&format!("{}/{name}", pod.identity.namespace), 600);
             let (name, workload) = (shown(&pod.identity.name), shown(&pod.workload));
@@ -86,7 +92,14 @@ impl WhyReport {
             } else {
                 let (results, seen): (_, Vec<_>) = results.into_iter().unzip();
                 let (node, seen_from_node) = (node.unwrap_or_default(), !seen.contains(&false));
-                pods.push(PodAnswer { name, node, workload, seen_from_node, results });
+                pods.push(PodAnswer {
+                    name,
+                    node,
+                    workload,
+                    seen_from_node,
+                    results,
+                    presence: pod.presence,
+                });
             }
         }
         Self {
@@ -118,14 +131,16 @@ impl WhyReport {
     }
 }
 
+/// A template is no pod, so it is listed only for a problem. One that nobody asked about must fail.
+fn is_only_a_sound_template(pod: &TroubledPod, results: &[(ImageResult, bool)]) -> bool {
+    let tolerated = if pod.is_precaution() { Verdict::Incomplete } else { Verdict::Pass };
+    pod.presence == PodPresence::Unmade
+        && results.iter().all(|(result, _)| result.verdict <= tolerated)
+}
+
 /// Also tells whether it was seen from the pod's own node.
-fn result(
-    case: &Case,
-    pull: &StuckPull,
-    pod: &TroubledPod,
-    secrets: &[FetchedSecret],
-    answers: &Answers,
-) -> (ImageResult, bool) {
+fn result(plan: &Plan, case: &Case, pull: &StuckPull, answers: &Answers) -> (ImageResult, bool) {
+    let (pod, secrets) = &plan.pods[pull.pod];
     let secrets = PodSecrets(secrets.iter().map(FetchedSecret::parse).collect());
     let source = case.source(pull, answers);
     let from_node = |mut result| {
@@ -137,6 +152,13 @@ fn result(
     let mut result = match &source {
         Source::OwnNode(result) => from_node((*result).clone()),
         Source::OtherNode(node, result) => from_node(unseen::borrowed((*result).clone(), node)),
+        Source::Unseen(why)
+            if pod.presence == PodPresence::Unmade
+                && let Some(caller) = &case.from_caller =>
+        {
+            let is_asked_for = plan.is_callers_view && !pod.is_precaution();
+            from_caller::before_deploy(caller.clone(), Some(why).filter(|_| !is_asked_for))
+        }
         Source::Unseen(why) => {
             let image = &pull.image.image;
             let own = Some(secrets.merged()).filter(|_| pull.image.uses_pull_secrets());
