@@ -67,6 +67,11 @@ pub fn shell_word(text: &str) {
 }
 
 pub fn input(data: &[u8]) {
+    let mut inputs = input::Inputs::for_release("shop");
+    if let Ok(release) = inputs.read(data).and_then(|()| inputs.release()) {
+        assert!(!release.pods.is_empty());
+        release.pods.iter().for_each(|pod| assert_inert(&pod.name()));
+    }
     let mut inputs = input::Inputs::default();
     let wanted = match inputs.read(data).and_then(|()| inputs.wanted()) {
         Ok(wanted) => wanted,

@@ -5,7 +5,9 @@
 use std::{borrow::Cow, fmt, sync::LazyLock, thread};
 
 use regex::Regex;
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
+use serde::de::{
+    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess,
+};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatter};
 
 use super::{
@@ -90,8 +92,19 @@ impl From<serde_json::Value> for Node {
     }
 }
 
+/// What a document is read into.
+pub trait Document: DeserializeOwned + Send {
+    fn is_useful(&self) -> bool;
+}
+
+impl Document for Node {
+    fn is_useful(&self) -> bool {
+        self.leads_to_image()
+    }
+}
+
 /// The documents in `text`, or `None` if it is not YAML or JSON that could hold objects.
-pub fn parse(text: &str) -> Result<Option<Vec<Node>>, InputError> {
+pub fn parse<T: Document>(text: &str) -> Result<Option<Vec<T>>, InputError> {
     static JSON: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(\{[^{]|\[\s*\{[^{])"));
     static OBJECT: LazyLock<Regex> = LazyLock::new(|| {
         let key = r#"[ \t{-]*["']?(apiVersion|kind|containers|repoTags)["']?:(\s|["\[])"#;
@@ -128,15 +141,15 @@ fn without_noise(text: &str) -> Cow<'_, str> {
     std::iter::repeat_n("\n", skipped).chain(lines).collect::<String>().into()
 }
 
-fn json(text: &str) -> Result<Vec<Node>, InputError> {
+fn json<T: Document>(text: &str) -> Result<Vec<T>, InputError> {
     KEPT.set(0);
-    let documents = serde_json::Deserializer::from_str(text).into_iter::<Node>();
-    let useful = documents.filter(|document| document.as_ref().map_or(true, Node::leads_to_image));
+    let documents = serde_json::Deserializer::from_str(text).into_iter::<T>();
+    let useful = documents.filter(|document| document.as_ref().map_or(true, T::is_useful));
     useful.collect::<Result<_, _>>().map_err(|e| invalid("JSON", e.line(), &e.to_string()))
 }
 
 /// The YAML parser's frames are large: at the nesting limit they overflow a default stack.
-fn yaml(text: &str) -> Result<Vec<Node>, InputError> {
+fn yaml<T: Document>(text: &str) -> Result<Vec<T>, InputError> {
     thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(32 << 20);
         let outcome = parser.spawn_scoped(scope, || yaml_on_this_thread(text))?.join();
@@ -144,7 +157,7 @@ fn yaml(text: &str) -> Result<Vec<Node>, InputError> {
     })
 }
 
-fn yaml_on_this_thread(text: &str) -> Result<Vec<Node>, InputError> {
+fn yaml_on_this_thread<T: Document>(text: &str) -> Result<Vec<T>, InputError> {
     // Unquoted, a template expression would be read as a mapping and not as a bad name.
     static TEMPLATE: LazyLock<Regex> =
         LazyLock::new(|| regex(r"(?m)^([ -]*image: +)(\{\{[^'\n]*?) *$"));
@@ -162,6 +175,8 @@ fn yaml_on_this_thread(text: &str) -> Result<Vec<Node>, InputError> {
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         strict_booleans: true,
+        // As Kubernetes reads a file's mode.
+        legacy_octal_numbers: true,
         ignore_binary_tag_for_string: true,
         // A snippet could show the Secret next door.
         with_snippet: false,

@@ -2,11 +2,12 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    fmt,
     rc::Rc,
 };
 
 use super::{error::InputError, secrets::SecretNames};
-use crate::model::{Reference, text};
+use crate::model::{Mention, Place, Reference, text};
 
 pub const MAX_IMAGES: usize = 10_000;
 /// Twice the longest valid name, so that one that is merely too long fails alone.
@@ -19,12 +20,43 @@ pub struct Image {
 }
 
 /// A pod spec, or a line of a list.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub struct User {
     /// Such as `Job shop/migrate`.
     pub owner: Option<String>,
     /// Only a pod spec has any.
     pub secrets: Option<Rc<SecretNames>>,
+    pub object: Option<Rc<ObjectId>>,
+    pub place: Option<Place>,
+    pub mention: Mention,
+}
+
+/// A Kubernetes object, as the input names it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ObjectId {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+impl ObjectId {
+    /// `metadata` gives a field of the object's metadata.
+    pub fn new<'a>(kind: &str, metadata: impl Fn(&str) -> Option<&'a str>) -> Self {
+        let shown = |text: &str| text::printable(text, 400);
+        let field = |key| metadata(key).filter(|text| !text.is_empty()).map(shown);
+        let name = field("name").or_else(|| field("generateName"));
+        Self { kind: shown(kind), namespace: field("namespace"), name }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.namespace, &self.name) {
+            (Some(namespace), Some(name)) => write!(f, "{} {namespace}/{name}", self.kind),
+            (None, Some(name)) => write!(f, "{} {name}", self.kind),
+            (_, None) => f.write_str(&self.kind),
+        }
+    }
 }
 
 /// Merges names that are equal once normalised, keeping the first spelling.
@@ -39,18 +71,13 @@ pub struct Images {
 }
 
 impl Images {
-    pub fn add(
-        &mut self,
-        image: &str,
-        owner: Option<&str>,
-        secrets: Option<&Rc<SecretNames>>,
-    ) -> Result<(), InputError> {
+    pub fn add(&mut self, image: &str, user: User) -> Result<(), InputError> {
         let place = match self.places.get(image) {
             Some(&place) => place,
             None => self.add_spelling(image)?,
         };
-        let owner = owner.map(|owner| text::printable(owner, 400));
-        let user = Rc::new(User { owner, secrets: secrets.cloned() });
+        let owner = user.owner.as_deref().map(|owner| text::printable(owner, 400));
+        let user = Rc::new(User { owner, ..user });
         if self.credited.insert((place, user.clone())) {
             self.all[place].users.push(user);
         }

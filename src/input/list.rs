@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::{
     error::InputError,
-    images::Images,
+    images::{Images, User},
     patterns::{is_noise, regex},
     table::{self, Table},
 };
@@ -87,7 +87,7 @@ pub fn collect(text: &str, images: &mut Images) -> Result<(), InputError> {
             if !is_placeholder(name) {
                 tally.count(number, name);
                 images
-                    .add(name, owner.as_deref(), None)
+                    .add(name, User { owner: owner.clone(), ..User::default() })
                     .map_err(|error| tally.or(number, &error))?;
             }
         }

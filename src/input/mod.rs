@@ -11,6 +11,7 @@ mod objects;
 mod patterns;
 mod pod;
 mod read;
+mod release;
 mod secrets;
 #[cfg(test)]
 mod secrets_tests;
@@ -20,12 +21,14 @@ mod tests;
 mod urls;
 mod waiting;
 mod wanted;
+mod whole;
 
 pub use encoding::{decode, read_text};
 pub use error::InputError;
 pub use json_size::check_json_size;
 pub use pod::pod_images;
 pub use read::Inputs;
+pub use release::{DuePod, Release};
 pub use urls::read_urls;
 pub use waiting::waiting_job;
 pub use wanted::Wanted;

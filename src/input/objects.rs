@@ -5,7 +5,7 @@ use std::{borrow::Cow, rc::Rc};
 use super::{
     documents::{Node, SECRET_NAMES},
     error::InputError,
-    images::Images,
+    images::{Images, ObjectId, User},
     secrets::{SecretNames, Secrets},
 };
 use crate::model::text;
@@ -23,7 +23,7 @@ pub struct ImageField<'a> {
 
 /// The object that pod specs are being looked for in.
 struct Owner {
-    name: Option<String>,
+    object: Option<Rc<ObjectId>>,
     is_custom: bool,
 }
 
@@ -69,17 +69,9 @@ fn object(
         None | Some("Images") => inventory(node, images)?,
         Some(_) => {}
     }
-    let owner = Owner { name: kind.map(|kind| owner(kind, node)), is_custom };
+    let id = |kind| ObjectId::new(kind, |key| node.get("metadata")?.text(key));
+    let owner = Owner { object: kind.map(id).map(Rc::new), is_custom };
     pod_specs(node, &owner, &SecretNames::of_object(kind, node).into(), images)
-}
-
-fn owner(kind: &str, object: &Node) -> String {
-    let field = |key| object.get("metadata")?.text(key).filter(|text| !text.is_empty());
-    match (field("namespace"), field("name").or_else(|| field("generateName"))) {
-        (Some(namespace), Some(name)) => format!("{kind} {namespace}/{name}"),
-        (None, Some(name)) => format!("{kind} {name}"),
-        (_, None) => kind.to_owned(),
-    }
 }
 
 /// What `kubeadm config images list` and `crictl images` print as YAML or JSON, a container
@@ -101,7 +93,7 @@ fn inventory(node: &Node, images: &mut Images) -> Result<(), InputError> {
         .chain(container)
         .chain(services)
         .filter_map(Node::as_text)
-        .try_for_each(|image| images.add(image, None, None))
+        .try_for_each(|image| images.add(image, User::default()))
 }
 
 /// The items of a pod spec's list `key` that name an image. This is the one place that knows where
@@ -136,7 +128,13 @@ fn pod_specs(
         for ImageField { image, .. } in image_fields(key, value) {
             // A custom resource may have containers of its own design, with an image in parts.
             if !(owner.is_custom && matches!(image, Node::Map(_))) {
-                images.add(&name(image), owner.name.as_deref(), Some(secrets))?;
+                let user = User {
+                    owner: owner.object.as_ref().map(ToString::to_string),
+                    secrets: Some(secrets.clone()),
+                    object: owner.object.clone(),
+                    ..User::default()
+                };
+                images.add(&name(image), user)?;
             }
         }
         if key != "metadata" {

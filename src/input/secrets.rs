@@ -21,14 +21,14 @@ const MAX_OF_POD: usize = 32;
 const MAX_NAME: usize = 253;
 const MAX_SECRET_BYTES: usize = 1 << 20;
 /// The namespace of an object that names none, and the account of a pod that names none.
-const DEFAULT: &str = "default";
+pub const DEFAULT: &str = "default";
 
 /// What a pod spec says about its pull secrets.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SecretNames {
     namespace: Rc<str>,
-    names: Rc<[String]>,
-    account: Rc<str>,
+    pub names: Rc<[String]>,
+    pub account: Rc<str>,
     /// It is a pod from a cluster, where its account's secrets have been added already.
     is_admitted: bool,
 }
@@ -69,21 +69,28 @@ pub struct Given {
 /// By namespace and name. Of two with the same, the later counts, as with `kubectl apply`.
 #[derive(Default)]
 pub struct Secrets {
-    contents: HashMap<(String, String), SecretContent>,
-    accounts: HashMap<(String, String), Vec<String>>,
+    pub contents: HashMap<(String, String), SecretContent>,
+    pub accounts: HashMap<(String, String), Vec<String>>,
+    /// Where the objects that name no namespace go, if that is known.
+    pub namespace: Option<String>,
     /// How many objects were added.
     pub mentions: usize,
 }
 
 impl Secrets {
     pub fn add_secret(&mut self, object: &Node) -> Result<(), InputError> {
-        self.contents.insert(key(object), content(object));
+        self.contents.insert(self.key(object), content(object));
         self.count()
     }
 
     pub fn add_account(&mut self, object: &Node) -> Result<(), InputError> {
-        self.accounts.insert(key(object), listed(object));
+        self.accounts.insert(self.key(object), listed(object));
         self.count()
+    }
+
+    fn key(&self, object: &Node) -> (String, String) {
+        let namespace = metadata(object, "namespace").or_else(|| self.namespace.clone());
+        (namespace.unwrap_or_else(|| DEFAULT.into()), metadata(object, "name").unwrap_or_default())
     }
 
     fn count(&mut self) -> Result<(), InputError> {
@@ -147,10 +154,6 @@ fn metadata(object: &Node, key: &str) -> Option<String> {
 
 fn namespace(object: &Node) -> String {
     metadata(object, "namespace").unwrap_or_else(|| DEFAULT.into())
-}
-
-fn key(object: &Node) -> (String, String) {
-    (namespace(object), metadata(object, "name").unwrap_or_default())
 }
 
 /// The names under `imagePullSecrets`, up to the first that is past the limit. Some custom

@@ -1,0 +1,30 @@
+//! Where an input names an image, and how sure that makes a pull of it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A line of a file. The file's name is printable.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// How an input names an image, the surest way first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mention {
+    /// In a pod spec, or in a list of images.
+    #[default]
+    PodSpec,
+    /// In an `image` field, for an operator whose pull secrets are not known.
+    CustomResource,
+    /// In an argument, a variable or a ConfigMap, so perhaps nothing pulls it.
+    Text,
+}
