@@ -21,7 +21,8 @@ pub struct CheckArgs {
     /// Images to probe, named as in a pod spec
     #[arg(value_name = "IMAGE", required_unless_present_any = ["files", "pod", "request_on_stdin"])]
     pub images: Vec<String>,
-    /// Take images from a list, or from Kubernetes YAML or JSON; - is standard input
+    /// Take images from a list, from Kubernetes YAML or JSON, or from a directory of those; - is
+    /// standard input
     #[arg(short = 'f', long = "file", value_name = "PATH", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
     /// Probe a pod's images, with its own pull secrets and pull policy

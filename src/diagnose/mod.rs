@@ -13,6 +13,7 @@ pub mod event;
 mod file;
 pub mod forecast;
 pub mod from_caller;
+pub mod mention;
 pub mod mistake;
 mod net;
 pub mod pasted;

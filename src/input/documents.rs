@@ -8,10 +8,12 @@ use regex::Regex;
 use serde::de::{
     self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess,
 };
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::{
     error::InputError,
+    full_names,
+    lines::{self, CountingReader},
     patterns::{is_noise, regex},
 };
 use crate::model::text;
@@ -27,18 +29,43 @@ const SECRET_KEYS: &[&str] = &[SECRET_NAMES, ".dockerconfigjson", ".dockercfg"];
 pub const SECRET_NAMES: &str = "imagePullSecrets";
 /// These matter only in a map that is kept for another reason, and only as text.
 const DETAIL_KEYS: &[&str] = &["type", "uid", "serviceAccountName", "serviceAccount"];
+/// These tell of the past, such as the image that was last applied.
+const DROPPED_KEYS: &[&str] = &["status", "annotations"];
 const NAME_KEYS: &[&str] = &["apiVersion", "kind", "metadata", "name", "generateName", "namespace"];
 
 /// No `Debug`: it may hold a pull secret.
 pub enum Node {
-    Text(String),
+    Text(String, Spot),
     /// A number or a boolean, as text.
-    Literal(String),
+    Literal(String, Spot),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
 }
 
+/// What is noted of a scalar as it is read.
+#[derive(Clone, Copy, Default)]
+pub struct Spot {
+    /// 0 if it is not known.
+    pub line: usize,
+    pub may_name_image: bool,
+}
+
+impl Spot {
+    fn here(text: &str) -> Self {
+        Self { line: lines::in_json().unwrap_or(0), may_name_image: full_names::may_hold_one(text) }
+    }
+}
+
 impl Node {
+    /// 0 for a list or a map.
+    pub fn line(&self) -> usize {
+        if let Self::Text(_, spot) | Self::Literal(_, spot) = self { spot.line } else { 0 }
+    }
+
+    fn may_name_image(&self) -> bool {
+        matches!(self, Self::Text(_, spot) if spot.may_name_image)
+    }
+
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.entries().iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
     }
@@ -48,7 +75,7 @@ impl Node {
     }
 
     pub fn as_text(&self) -> Option<&str> {
-        if let Self::Text(text) | Self::Literal(text) = self { Some(text) } else { None }
+        if let Self::Text(text, _) | Self::Literal(text, _) = self { Some(text) } else { None }
     }
 
     pub fn items(&self) -> &[Self] {
@@ -68,7 +95,7 @@ impl Node {
             && self.get("metadata").is_some();
         may_give_logins
             || self.entries().iter().any(is_lead)
-            || self.items().iter().any(|item| item.as_text().is_none())
+            || self.items().iter().any(|item| item.as_text().is_none() || item.may_name_image())
     }
 }
 
@@ -81,9 +108,9 @@ impl From<serde_json::Value> for Node {
     fn from(value: serde_json::Value) -> Self {
         use serde_json::Value;
         match value {
-            Value::Null => Self::Text(String::new()),
-            Value::String(text) => Self::Text(text),
-            Value::Bool(_) | Value::Number(_) => Self::Literal(value.to_string()),
+            Value::Null => Self::Text(String::new(), Spot::default()),
+            Value::String(text) => Self::Text(text, Spot::default()),
+            Value::Bool(_) | Value::Number(_) => Self::Literal(value.to_string(), Spot::default()),
             Value::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
             Value::Object(fields) => {
                 Self::Map(fields.into_iter().map(|(key, value)| (key, value.into())).collect())
@@ -143,7 +170,8 @@ fn without_noise(text: &str) -> Cow<'_, str> {
 
 fn json<T: Document>(text: &str) -> Result<Vec<T>, InputError> {
     KEPT.set(0);
-    let documents = serde_json::Deserializer::from_str(text).into_iter::<T>();
+    let documents =
+        serde_json::Deserializer::from_reader(CountingReader::new(text)).into_iter::<T>();
     let useful = documents.filter(|document| document.as_ref().map_or(true, T::is_useful));
     useful.collect::<Result<_, _>>().map_err(|e| invalid("JSON", e.line(), &e.to_string()))
 }
@@ -207,6 +235,22 @@ impl<'de> Deserialize<'de> for Node {
     }
 }
 
+/// A node that knows its line, if it is a scalar. In JSON any node does.
+struct Located(Node);
+
+impl<'de> Deserialize<'de> for Located {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        if lines::in_json().is_some() {
+            return Node::deserialize(input).map(Self);
+        }
+        let Spanned { mut value, defined, .. } = Spanned::<Node>::deserialize(input)?;
+        if let Node::Text(_, spot) | Node::Literal(_, spot) = &mut value {
+            spot.line = defined.line().try_into().unwrap_or(0);
+        }
+        Ok(Self(value))
+    }
+}
+
 struct Pruner {
     /// For a list whose items have only a name.
     keeps_every_item: bool,
@@ -223,7 +267,7 @@ impl<'de> DeserializeSeed<'de> for Pruner {
 macro_rules! literals {
     ($($visit:ident: $type:ty),*) => {$(
         fn $visit<E>(self, value: $type) -> Result<Node, E> {
-            Ok(Node::Literal(value.to_string()))
+            Ok(Node::Literal(value.to_string(), Spot::here("")))
         }
     )*};
 }
@@ -239,11 +283,11 @@ impl<'de> de::Visitor<'de> for Pruner {
     literals!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
 
     fn visit_str<E>(self, value: &str) -> Result<Node, E> {
-        Ok(Node::Text(value.to_owned()))
+        Ok(Node::Text(value.to_owned(), Spot::here(value)))
     }
 
     fn visit_unit<E>(self) -> Result<Node, E> {
-        Ok(Node::Text(String::new()))
+        Ok(Node::Text(String::new(), Spot::here("")))
     }
 
     fn visit_none<E: de::Error>(self) -> Result<Node, E> {
@@ -252,7 +296,7 @@ impl<'de> de::Visitor<'de> for Pruner {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = access.next_element::<Node>()? {
+        while let Some(Located(item)) = access.next_element()? {
             if item.as_text().is_some() || item.leads_to_image() || self.keeps_every_item {
                 count_kept(self.keeps_every_item || item.leads_to_image())?;
                 items.push(item);
@@ -266,16 +310,20 @@ impl<'de> de::Visitor<'de> for Pruner {
         let mut entries = Vec::new();
         let mut has_kind = false;
         while let Some(key) = access.next_key::<Node>()? {
-            let keeps_every_item = key.as_text() == Some(SECRET_NAMES);
-            let value = access.next_value_seed(Self { keeps_every_item })?;
-            let (Node::Text(key) | Node::Literal(key)) = key else { continue };
+            let value = if key.as_text() == Some(SECRET_NAMES) {
+                access.next_value_seed(Self { keeps_every_item: true })?
+            } else {
+                access.next_value::<Located>()?.0
+            };
+            let (Node::Text(key, _) | Node::Literal(key, _)) = key else { continue };
             if key == "kind" && std::mem::replace(&mut has_kind, true) {
                 return Err(de::Error::custom("a second `kind`, so a `---` is missing above"));
             }
             let is_known = [IMAGE_KEYS, SECRET_KEYS, NAME_KEYS]
                 .iter()
                 .any(|keys| keys.contains(&key.as_str()));
-            if is_known || is_detail(&key, &value) || key != "status" && value.leads_to_image() {
+            let is_lead = value.leads_to_image() || value.may_name_image();
+            if is_known || is_detail(&key, &value) || is_lead && !DROPPED_KEYS.contains(&&*key) {
                 count_kept(value.leads_to_image())?;
                 entries.push((key, value));
             }

@@ -19,12 +19,12 @@ pub struct Image {
     pub users: Vec<Rc<User>>,
 }
 
-/// A pod spec, or a line of a list.
-#[derive(Default, PartialEq, Eq, Hash)]
+/// A pod spec, another part of an object, or a line of a list.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct User {
     /// Such as `Job shop/migrate`.
     pub owner: Option<String>,
-    /// Only a pod spec has any.
+    /// Only an object has any.
     pub secrets: Option<Rc<SecretNames>>,
     pub object: Option<Rc<ObjectId>>,
     pub place: Option<Place>,
@@ -67,7 +67,7 @@ pub struct Images {
     pub mentions: usize,
     /// Each spelling seen, and each normalised name.
     places: HashMap<String, usize>,
-    credited: HashSet<(usize, Rc<User>)>,
+    credited: HashSet<(usize, User)>,
 }
 
 impl Images {
@@ -77,9 +77,10 @@ impl Images {
             None => self.add_spelling(image)?,
         };
         let owner = user.owner.as_deref().map(|owner| text::printable(owner, 400));
-        let user = Rc::new(User { owner, ..user });
-        if self.credited.insert((place, user.clone())) {
-            self.all[place].users.push(user);
+        let user = User { owner, ..user };
+        // Of a user's several lines for one image, only the first is kept.
+        if self.credited.insert((place, User { place: None, ..user.clone() })) {
+            self.all[place].users.push(user.into());
         }
         self.mentions += 1;
         Ok(())

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::{
     error::InputError,
+    file::InputFile,
     images::{Images, User},
     patterns::{is_noise, regex},
     table::{self, Table},
@@ -46,7 +47,7 @@ const PROSE: &[&str] = &[
     "this", "to", "was", "with",
 ];
 
-pub fn collect(text: &str, images: &mut Images) -> Result<(), InputError> {
+pub fn collect(text: &str, file: &InputFile, images: &mut Images) -> Result<(), InputError> {
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !is_noise(line));
     let lines = lines
         .map(|(number, line)| (number, COMMENT.find(line).map_or(line, |c| &line[..c.start()])))
@@ -87,7 +88,10 @@ pub fn collect(text: &str, images: &mut Images) -> Result<(), InputError> {
             if !is_placeholder(name) {
                 tally.count(number, name);
                 images
-                    .add(name, User { owner: owner.clone(), ..User::default() })
+                    .add(
+                        name,
+                        User { owner: owner.clone(), place: file.place(number), ..User::default() },
+                    )
                     .map_err(|error| tally.or(number, &error))?;
             }
         }

@@ -4,10 +4,14 @@
 mod documents;
 mod encoding;
 mod error;
+mod file;
+mod full_names;
 mod images;
 mod json_size;
+mod lines;
 mod list;
 mod objects;
+mod outside;
 mod patterns;
 mod pod;
 mod read;

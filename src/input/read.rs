@@ -6,8 +6,10 @@ use super::{
     documents::{self, Node},
     encoding::read_text,
     error::InputError,
+    file::InputFile,
     images::Images,
-    list, objects,
+    list,
+    objects::Collector,
     release::Release,
     secrets::Secrets,
     wanted::{self, Wanted},
@@ -33,18 +35,15 @@ impl Inputs {
         Self { secrets, whole: Some(WholeObjects::default()), ..Self::default() }
     }
 
-    /// A source must have an image, a secret or a service account.
-    pub fn read(&mut self, source: impl Read) -> Result<(), InputError> {
+    /// A file must have an image, a secret or a service account.
+    pub fn read_file(&mut self, name: &str, source: impl Read) -> Result<(), InputError> {
         let text = read_text(source, MAX_FILE)?;
+        let file = InputFile::new(name, &text);
         let before = self.mentions();
-        let otherwise = if let Some(documents) = documents::parse::<Node>(&text)? {
-            objects::collect(&documents, &mut self.images, &mut self.secrets)?;
-            if let Some(whole) = &mut self.whole {
-                whole.read(&text);
-            }
+        let otherwise = if self.add_objects(&text, &file)? {
             NO_POD_SPEC
         } else {
-            list::collect(&text, &mut self.images)?;
+            list::collect(&text, &file, &mut self.images)?;
             if text.trim().is_empty() {
                 "it is empty"
             } else {
@@ -54,7 +53,31 @@ impl Inputs {
         if self.mentions() == before { Err(InputError::NoImage(otherwise)) } else { Ok(()) }
     }
 
-    fn mentions(&self) -> usize {
+    /// For a file of a directory, which need name no image, and is never taken for a list.
+    pub fn read_any_objects(&mut self, name: &str, source: impl Read) -> Result<(), InputError> {
+        let text = read_text(source, MAX_FILE)?;
+        self.add_objects(&text, &InputFile::new(name, &text)).map(drop)
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub fn read(&mut self, source: impl Read) -> Result<(), InputError> {
+        self.read_file("file", source)
+    }
+
+    /// False if the text is not of objects.
+    fn add_objects(&mut self, text: &str, file: &InputFile) -> Result<bool, InputError> {
+        let Some(documents) = documents::parse::<Node>(text)? else { return Ok(false) };
+        let mut collector =
+            Collector { file, images: &mut self.images, secrets: &mut self.secrets };
+        documents.into_iter().try_for_each(|document| collector.object(&document, None))?;
+        if let Some(whole) = &mut self.whole {
+            whole.read(text);
+        }
+        Ok(true)
+    }
+
+    /// How often an image, a secret or a service account was named so far.
+    pub fn mentions(&self) -> usize {
         self.images.mentions + self.secrets.mentions
     }
 

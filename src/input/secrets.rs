@@ -181,9 +181,9 @@ fn content(secret: &Node) -> SecretContent {
 fn docker_config(secret: &Node, key: &str) -> Result<String, &'static str> {
     let value = |field| secret.get(field)?.get(key);
     let file = match (value("stringData"), value("data")) {
-        (Some(Node::Text(text)), _) if text.trim_start().starts_with('{') => text.clone(),
-        (Some(Node::Text(_)), _) => return Err("is not a JSON object"),
-        (None, Some(Node::Text(text))) => {
+        (Some(Node::Text(text, _)), _) if text.trim_start().starts_with('{') => text.clone(),
+        (Some(Node::Text(..)), _) => return Err("is not a JSON object"),
+        (None, Some(Node::Text(text, _))) => {
             let bytes =
                 STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "is not base64")?;
             String::from_utf8_lossy(&bytes).into_owned()

@@ -3,7 +3,7 @@ use std::{fmt::Write as _, io};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{InputError, Inputs, Wanted, images::MAX_IMAGES};
-use crate::model::{Digest, Reference};
+use crate::model::{Digest, Reference, text};
 
 const CLEAN: [&str; 2] = ["reg.test/team/app:1.0", "nginx:1.27"];
 const RELEASE: &str = include_str!("testdata/release.yaml");
@@ -115,13 +115,51 @@ fn an_untagged_row_counts_only_with_its_whole_digest() {
 #[test]
 fn a_release_says_which_object_wants_each_image() {
     let expected = [
+        "reg.test/setting:1 for ConfigMap settings",
+        "reg.test/embedded:2 for ConfigMap settings",
         "busybox:1.36 for Deployment shop/web, CronJob report",
         "reg.test/shop/web:1.4 for Deployment shop/web",
         "reg.test/shop/model:7 for Deployment shop/web",
         "reg.test/tools:2 for Pod shop/debug",
+        "reg.test/operand:4 for Pipeline train-",
         "reg.test/train:3 for Pipeline train-",
     ];
     assert_eq!(owners(RELEASE), expected);
+}
+
+/// Each image with its mention and its lines.
+fn mentions(input: &str) -> Vec<String> {
+    let line = |one: &Wanted| {
+        let lines = text::list(one.sources.iter().map(|source| source.place.line));
+        format!("{} {:?} {lines}", one.image, one.mention)
+    };
+    read(input.as_bytes()).unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn an_operators_images_are_found_with_their_lines() {
+    let expected = [
+        "reg.test/operator:1.0 PodSpec 13",
+        "reg.test/reloader:1.0 Text 15",
+        "reg.test/shell:nano Text 17",
+        "reg.test/broker:4.1 Text 24",
+        "reg.test/broker:4.2 Text 25",
+        "reg.test/sidecar:1.0 Text 31",
+        "reg.test/store:3 CustomResource 39",
+        "reg.test/step:2 CustomResource 43",
+    ];
+    let input = include_str!("testdata/operator.yaml");
+    assert_eq!(mentions(input), expected);
+    assert_eq!(mentions(&input.replace('\n', "\r\n")), expected);
+}
+
+#[test]
+fn json_lists_and_helms_output_have_lines_too() {
+    let json = "{\"kind\": \"Pod\", \"spec\": {\"containers\": [{\n\"image\": \"a\",\n\
+                \"args\": [\"x\\nreg.test/b:1.0\"]}]}}";
+    assert_eq!(mentions(json), ["a PodSpec 2", "reg.test/b:1.0 Text 3"]);
+    assert_eq!(mentions("# images\na\n\nb\na"), ["a PodSpec 2", "b PodSpec 4"]);
+    assert_eq!(mentions(RELEASE)[2], "busybox:1.36 PodSpec 31, 55");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::{
     images::{Image, MAX_IMAGES},
     secrets::{Given, Secrets},
 };
-use crate::model::{PodSecret, PullSecrets, Reference, Secret, SecretState};
+use crate::model::{Mention, PodSecret, PullSecrets, Reference, Secret, SecretState, Source};
 
 /// A secret counts once for each image that it is given with.
 const MAX_SECRET_BYTES: u64 = 64 << 20;
@@ -19,6 +19,10 @@ pub struct Wanted {
     pub image: String,
     /// The objects that use it, such as `Job shop/migrate`. Empty for a plain list.
     pub wanted_by: Vec<String>,
+    /// Where each of them names it.
+    pub sources: Vec<Source>,
+    /// The surest way in which any does.
+    pub mention: Mention,
     pub secrets: PullSecrets,
     /// Secrets that those objects name, and that kubelet ignores for their type.
     pub ignored_secrets: Vec<PodSecret>,
@@ -40,7 +44,13 @@ pub fn all(images: &[Image], secrets: &Secrets) -> Result<Vec<Wanted>, InputErro
         let mut by_names = HashMap::new();
         let mut by_logins = HashMap::new();
         let mut credited = HashSet::new();
-        for user in &image.users {
+        let mut users: Vec<_> = image.users.iter().collect();
+        users.sort_by_key(|user| user.mention);
+        // A pod spec shows how an image is pulled, which an argument does not.
+        if users.first().is_some_and(|surest| surest.mention != Mention::Text) {
+            users.retain(|user| user.mention != Mention::Text);
+        }
+        for user in users {
             let place = if let Some(&place) = by_names.get(&user.secrets) {
                 place
             } else {
@@ -50,7 +60,7 @@ pub fn all(images: &[Image], secrets: &Secrets) -> Result<Vec<Wanted>, InputErro
                 if secret_bytes > MAX_SECRET_BYTES {
                     return Err(InputError::TooMuchSecretData(MAX_SECRET_BYTES));
                 }
-                let new = Wanted::new(&image.name, given);
+                let new = Wanted { mention: user.mention, ..Wanted::new(&image.name, given) };
                 let place = *by_logins.entry(new.logins(reference.as_ref())).or_insert(all.len());
                 match all.get_mut(place) {
                     // A refusal is a sure failure if one user can have no further login.
@@ -64,10 +74,10 @@ pub fn all(images: &[Image], secrets: &Secrets) -> Result<Vec<Wanted>, InputErro
                 by_names.insert(&user.secrets, place);
                 place
             };
-            if let Some(owner) =
-                user.owner.as_ref().filter(|&owner| credited.insert((place, owner)))
-            {
-                all[place].wanted_by.push(owner.clone());
+            if credited.insert((place, &user.owner)) {
+                let object = user.owner.clone().unwrap_or_default();
+                all[place].sources.extend(user.place.clone().map(|place| Source { object, place }));
+                all[place].wanted_by.extend(user.owner.clone());
             }
         }
     }
@@ -80,7 +90,7 @@ impl Wanted {
         secrets.unread.extend(given.unknown_account);
         let mut ignored_secrets = given.secrets.0;
         ignored_secrets.retain(|secret| matches!(secret.state, SecretState::WrongType(_)));
-        Self { image: image.into(), wanted_by: Vec::new(), secrets, ignored_secrets }
+        Self { image: image.into(), secrets, ignored_secrets, ..Self::default() }
     }
 
     fn logins(&self, reference: Option<&Reference>) -> Logins {
@@ -95,6 +105,8 @@ impl Wanted {
     }
 
     fn is_surer_than(&self, other: &Self) -> bool {
-        self.secrets.unread.is_empty() && !other.secrets.unread.is_empty()
+        self.mention == other.mention
+            && self.secrets.unread.is_empty()
+            && !other.secrets.unread.is_empty()
     }
 }

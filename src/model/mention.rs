@@ -17,8 +17,20 @@ impl fmt::Display for Place {
     }
 }
 
+/// Where an object names an image.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Source {
+    /// Empty for a line of a list.
+    pub object: String,
+    #[serde(flatten)]
+    pub place: Place,
+}
+
 /// How an input names an image, the surest way first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum Mention {
     /// In a pod spec, or in a list of images.
     #[default]
@@ -26,5 +38,13 @@ pub enum Mention {
     /// In an `image` field, for an operator whose pull secrets are not known.
     CustomResource,
     /// In an argument, a variable or a ConfigMap, so perhaps nothing pulls it.
+    #[serde(other)]
     Text,
+}
+
+impl Mention {
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    pub fn is_pod_spec(&self) -> bool {
+        *self == Self::PodSpec
+    }
 }

@@ -64,7 +64,7 @@ pub use job::{Audit, Awaited, Depth, HeldLayers, Job, PullPolicy};
 pub use keyring::{InvalidKeyring, Keyring, KeyringEntry, KeyringFormat, PullSecrets, key_matches};
 pub use kubelet_error::{ErrorText, KubeletError};
 pub use login::{Identity, Login, LoginList, LoginName, LoginProblem, LoginSource, decode_auth};
-pub use mention::{Mention, Place};
+pub use mention::{Mention, Place, Source};
 pub use mistake::{Mistake, ObjectName, SecretFlaw};
 pub use moved_names::Move;
 pub use name_servers::NameServers;

@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Depth, Digest, Finding, Host, NodeFacts, PullEstimate, Reference, Repeats, RunUsage,
-    Slowest, Stage, Status, TimelineSpan,
+    Cause, Depth, Digest, Finding, Host, Mention, NodeFacts, PullEstimate, Reference, Repeats,
+    RunUsage, Slowest, Source, Stage, Status, TimelineSpan,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -143,6 +143,12 @@ pub struct ImageResult {
     pub present: Option<bool>,
     /// The Kubernetes objects that name the image.
     pub wanted_by: Vec<String>,
+    /// Only with `--file`: where each of them names it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// Only for an image that no pod spec names.
+    #[serde(default, skip_serializing_if = "Mention::is_pod_spec")]
+    pub mention: Mention,
     /// Each registry host that was asked for the image, in containerd's order.
     pub hosts: Vec<Attempt>,
     /// Every `host:port` that the pull went to, sorted.
@@ -214,6 +220,8 @@ impl ImageResult {
             depth,
             present: None,
             wanted_by: Vec::new(),
+            sources: Vec::new(),
+            mention: Mention::default(),
             hosts: Vec::new(),
             hosts_needed: Vec::new(),
             identities: Vec::new(),
@@ -232,6 +240,15 @@ impl ImageResult {
     /// Whether it is from `pullprobe url`, so that `image` holds a URL.
     pub fn is_file(&self) -> bool {
         self.stages.iter().any(|it| it.stage == Stage::File)
+    }
+
+    /// Whether it passes only because perhaps nothing pulls it. Its first warning says what is wrong.
+    pub fn is_excused(&self) -> bool {
+        let has_failed = self.stages.iter().any(|stage| stage.status == Status::Fail);
+        self.verdict == Verdict::Pass
+            && self.mention == Mention::Text
+            && (has_failed || self.digest.is_none())
+            && !self.warnings.is_empty()
     }
 
     /// The finding behind a verdict other than `pass`.

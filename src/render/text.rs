@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     fleet::{Problem, group_by},
-    model::{Cause, Depth, Finding, ImageResult, Report, Stage, Status, Verdict, text},
+    model::{Cause, Depth, Finding, ImageResult, Mention, Report, Stage, Status, Verdict, text},
 };
 
 pub fn render(report: &Report, verbose: bool, out: &mut dyn Write) -> io::Result<()> {
@@ -101,15 +101,23 @@ fn counted(number: usize, one: &ImageResult) -> String {
     text::count(number, if one.is_file() { "file" } else { "image" })
 }
 
+/// With the file and the line, for an image that needs a look.
 fn wanted_by(result: &ImageResult) -> Option<String> {
-    let more = result
-        .wanted_by
-        .len()
-        .checked_sub(3)
-        .filter(|&more| more > 0)
-        .map(|more| format!("and {more} more"));
-    (!result.wanted_by.is_empty())
-        .then(|| format!("wanted by {}", text::list(result.wanted_by.iter().take(3).chain(&more))))
+    const SHOWN: usize = 3;
+    let needs_a_look = result.verdict != Verdict::Pass || result.is_excused();
+    let sources = if needs_a_look { &result.sources[..] } else { &[] };
+    if result.wanted_by.is_empty() {
+        return sources.first().map(|source| format!("named at {}", source.place));
+    }
+    let placed = |object: &String| match sources.iter().find(|source| source.object == *object) {
+        Some(source) => format!("{object} ({})", source.place),
+        None => object.clone(),
+    };
+    let more = result.wanted_by.len().checked_sub(SHOWN).filter(|&more| more > 0);
+    let shown = result.wanted_by.iter().take(SHOWN).map(placed);
+    let objects = text::list(shown.chain(more.map(|more| format!("and {more} more"))));
+    let verb = if result.mention == Mention::Text { "mentioned" } else { "wanted" };
+    Some(format!("{verb} by {objects}"))
 }
 
 fn headline(group: &[&ImageResult], out: &mut dyn Write) -> io::Result<()> {
@@ -123,6 +131,7 @@ fn headline(group: &[&ImageResult], out: &mut dyn Write) -> io::Result<()> {
     let (mark, style, verdict) = match (first.verdict, &first.failure) {
         (_, Some(failure)) => ('✗', FAILED, format!("fail{s} at {}", failure.stage)),
         (Verdict::Incomplete, _) => ('?', WARNED, "could not be fully checked".into()),
+        _ if first.is_excused() => ('!', WARNED, "does not pull, and may be optional".into()),
         _ if is_unprobed => ('✓', PASSED, "needs no pull".into()),
         _ if first.depth == Depth::Full || first.is_file() => ('✓', PASSED, "passes".into()),
         _ => ('✓', PASSED, format!("passes at {} depth", first.depth)),
@@ -233,7 +242,9 @@ fn changes_nothing(warning: &Finding, result: &ImageResult) -> bool {
 
 fn tally(results: &[ImageResult], problems: usize) -> String {
     let count = |verdict| results.iter().filter(|result| result.verdict == verdict).count();
-    let mut parts = vec![format!("{} pass", count(Verdict::Pass))];
+    let excused = results.iter().filter(|result| result.is_excused()).count();
+    let mut parts = vec![format!("{} pass", count(Verdict::Pass) - excused)];
+    parts.extend((excused > 0).then(|| format!("{excused} may be optional")));
     parts.extend(
         (problems > 0).then(|| {
             format!("{} fail ({})", count(Verdict::Fail), text::count(problems, "problem"))

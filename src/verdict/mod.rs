@@ -20,6 +20,7 @@ pub mod hosts;
 mod judge;
 pub mod kubelet_error;
 pub mod logins;
+pub mod mention;
 mod misplaced_logins;
 pub mod mistakes;
 pub mod other_names;

@@ -98,16 +98,21 @@ macro_rules! as_enum {
     )*};
 }
 
-/// The fields before the semicolon have the same type on both sides.
+/// The fields before the first semicolon have the same type on both sides. Those after a second
+/// are never set by an agent, and are not sent.
 macro_rules! as_message {
-    ($($type:ident { $($same:ident),*; $($field:ident),* })*) => {$(
+    ($($type:ident { $($same:ident),*; $($field:ident),* $(; $($unsent:ident),*)? })*) => {$(
         impl Wire<proto::$type> for $type {
             fn encode(self) -> proto::$type {
                 proto::$type { $($same: self.$same,)* $($field: self.$field.encode(),)* }
             }
 
             fn decode(message: proto::$type) -> Read<Self> {
-                Ok(Self { $($same: message.$same,)* $($field: Wire::decode(message.$field)?,)* })
+                Ok(Self {
+                    $($same: message.$same,)*
+                    $($field: Wire::decode(message.$field)?,)*
+                    $($($unsent: Default::default(),)*)?
+                })
             }
         }
     )*};
@@ -127,7 +132,8 @@ as_message! {
     ImageResult {
         image, platform, present, wanted_by, downloaded_bytes, quota_remaining, hosts_needed;
         reference, digest, verdict, failure, warnings, stages, depth, hosts, identities, trail,
-        rate_limit, timeline, slowest, pull_estimate, repeats, reused
+        rate_limit, timeline, slowest, pull_estimate, repeats, reused;
+        sources, mention
     }
     TimelineSpan { activity, layer, start_ms, duration_ms, bytes; stage, host }
     Slowest { summary, kind, duration_ms, slow, fix; stage, host }

@@ -1,21 +1,17 @@
 //! `pullprobe check`, the default command, and `explain --probe`.
 
-use std::{
-    fs::File,
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use super::probe::{self, job};
 use crate::{
     cli::{
         args::{CheckArgs, ExplainArgs},
         error::{Outcome, UsageError},
-        log, output,
+        files, log, output,
     },
     diagnose,
     explain::Explanation,
-    input::{InputError, Inputs, Wanted},
+    input::{Inputs, Wanted},
     model::{Depth, Job, Report, text},
 };
 
@@ -40,9 +36,9 @@ pub async fn run(args: CheckArgs) -> Outcome {
         args.images.iter().map(|image| Wanted { image: image.clone(), ..Wanted::default() });
     let depth = if args.files.is_empty() { Depth::Full } else { Depth::Sample };
     let mut jobs = Vec::new();
-    let mut ignored_secrets = Vec::new();
+    let mut origins = Vec::new();
     for wanted in named.chain(wanted_in(&args.files)?) {
-        ignored_secrets.push(wanted.ignored_secrets);
+        origins.push((wanted.ignored_secrets, wanted.sources, wanted.mention));
         jobs.push(Job {
             is_for_container: !wanted.wanted_by.is_empty(),
             wanted_by: wanted.wanted_by,
@@ -51,39 +47,24 @@ pub async fn run(args: CheckArgs) -> Outcome {
         });
     }
     let mut report = probe::run(&jobs, &args.probe, args.output, &args.node).await?;
-    for (result, secrets) in report.results.iter_mut().zip(ignored_secrets.iter().cycle()) {
+    for (result, (secrets, sources, mention)) in
+        report.results.iter_mut().zip(origins.iter().cycle())
+    {
         diagnose::manifest_secrets::annotate(result, secrets);
+        result.sources.clone_from(sources);
+        diagnose::mention::soften(result, *mention);
     }
     output::print_probed(&report, args.output, args.probe.timeline)
 }
 
-fn wanted_in(files: &[PathBuf]) -> Result<Vec<Wanted>, UsageError> {
-    if files.is_empty() {
+fn wanted_in(paths: &[PathBuf]) -> Result<Vec<Wanted>, UsageError> {
+    if paths.is_empty() {
         return Ok(Vec::new());
     }
     let mut inputs = Inputs::default();
-    for path in files {
-        read_file(path, |source| inputs.read(source))?;
-    }
-    let name = text::list(files.iter().map(|path| name_of(path)));
+    files::read(paths, &mut inputs)?;
+    let name = text::list(paths.iter().map(|path| files::name_of(path)));
     inputs.wanted().map_err(|source| UsageError::Input { name, source })
-}
-
-fn name_of(path: &Path) -> String {
-    if path == "-" { "standard input".into() } else { path.display().to_string() }
-}
-
-/// `-` is standard input.
-pub fn read_file<T>(
-    path: &Path,
-    read: impl FnOnce(&mut dyn io::Read) -> Result<T, InputError>,
-) -> Result<T, UsageError> {
-    let content = if path == "-" {
-        read(&mut io::stdin())
-    } else {
-        File::open(path).map_err(InputError::from).and_then(|mut file| read(&mut file))
-    };
-    content.map_err(|source| UsageError::Input { name: name_of(path), source })
 }
 
 /// Probes the images that pasted errors name, if there are any.

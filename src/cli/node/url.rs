@@ -1,11 +1,11 @@
 //! `pullprobe url`.
 
-use super::{check::read_file, what_if};
+use super::what_if;
 use crate::{
     cli::{
         args::UrlArgs,
         error::{NodeError, Outcome},
-        log, output, signals,
+        files, log, output, signals,
     },
     input,
     model::Secret,
@@ -21,7 +21,7 @@ pub async fn run(args: UrlArgs) -> Outcome {
     output::refuse_script(args.output)?;
     let mut urls: Vec<_> = args.urls.into_iter().map(Secret::from).collect();
     for path in &args.files {
-        urls.extend(read_file(path, |source| input::read_urls(source))?);
+        urls.extend(files::read_one(path, input::read_urls)?);
     }
     let tried = what_if::read_network(&args.what_if).map_err(NodeError::from)?;
     let settings = GetUrlSettings::read(args.timeout, tried.into());

@@ -14,7 +14,7 @@ use crate::{
         runtime::{dispatch, terms::terms},
     },
     model::{
-        Depth, Finding, ImageResult, Job, Node, Quoted, Reused, SettingsView,
+        Depth, Finding, ImageResult, Job, Mention, Node, Quoted, Reused, SettingsView,
         observation::{
             ConnectionLog, DaemonFault, Event, FileFetch, LayerCheck, OtherRuntime, Presence, Pull,
             RuntimeCheck, RuntimePull, RuntimeState, TrailEntry,
@@ -116,6 +116,8 @@ pub fn result(
         slowest: None,
         pull_estimate: None,
         repeats: None,
+        sources: Vec::new(),
+        mention: Mention::default(),
         image,
         failure: failure.map(|failure| remedy::with_cure(failure, &warnings, &judgement.warnings)),
         warnings,

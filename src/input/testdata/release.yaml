@@ -9,11 +9,11 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: settings}
 data:
-  image: reg.test/not-an-image:1
+  image: reg.test/setting:1
   8080: .inf
   pod.yaml: |
     containers:
-      - image: reg.test/not-an-image:2
+      - image: reg.test/embedded:2
 ---
 # Source: shop/templates/web.yaml
 apiVersion: apps/v1
@@ -68,7 +68,7 @@ items:
     kind: Pipeline
     metadata: {generateName: train-}
     spec:
-      image: reg.test/not-an-image:4
+      image: reg.test/operand:4
       workers:
         - podTemplate:
             spec:
