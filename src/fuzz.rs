@@ -6,6 +6,7 @@ mod from_node;
 mod from_people;
 mod from_registry;
 mod inert;
+mod saved_answer;
 #[cfg(test)]
 mod tests;
 
@@ -55,6 +56,10 @@ pub fn inputs(data: &[u8]) {
     from_people::input(data);
     from_people::url_list(data);
     from_people::saved_report(data);
+}
+
+pub fn answers(data: &[u8]) {
+    saved_answer::show(data);
 }
 
 pub fn messages(data: &[u8]) {

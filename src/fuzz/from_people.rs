@@ -79,6 +79,9 @@ pub fn input(data: &[u8]) {
     };
     assert!(!wanted.is_empty());
     wanted.iter().flat_map(|one| &one.wanted_by).for_each(|owner| assert_inert(owner));
+    wanted.iter().flat_map(|one| &one.sources).for_each(|source| {
+        assert!((1..=data.len()).contains(&source.place.line));
+    });
     let problems =
         wanted.iter().flat_map(|one| one.secrets.unread.iter().chain(&one.secrets.malformed));
     problems.for_each(|problem| assert_inert(&format!("{} {}", problem.source, problem.why)));

@@ -97,6 +97,11 @@ fn inputs() {
 }
 
 #[test]
+fn answers() {
+    holds("answers", super::answers, 200);
+}
+
+#[test]
 fn messages() {
     holds("messages", super::messages, 300);
 }

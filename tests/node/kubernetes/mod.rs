@@ -14,6 +14,7 @@ mod hung;
 mod incidents;
 mod logins;
 mod pod;
+mod podless;
 mod probe_pods;
 mod running;
 mod shared_run;
