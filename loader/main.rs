@@ -5,16 +5,16 @@
 //! - With no argument it is the container's main process. That ends soon after the probe does, or
 //!   when no probe has come for a while. Its end kills the probe, so when the pod is deleted it
 //!   tells the probe to stop, and waits while that cleans up.
-//! - `loader FILE... -- PROGRAM ARG...` stores each file from standard input, where it follows its
-//!   length in eight little-endian bytes, and then becomes the program, with no environment.
+//! - `loader FILE... -- PROGRAM ARG...` stores each file from standard input, and then becomes the
+//!   program, with no environment. A file is compressed with DEFLATE, and follows its compressed
+//!   length in eight little-endian bytes. An empty line is printed for each 32 KiB that arrive.
 
 #![no_std]
 #![no_main]
 
-use core::{
-    arch::{asm, naked_asm},
-    mem::MaybeUninit,
-};
+mod inflate;
+
+use core::arch::{asm, naked_asm};
 
 /// The probe writes its pid to this pipe and holds it open, and the main process waits for it to close.
 const PIPE: *const u8 = c"running".as_ptr().cast();
@@ -154,15 +154,7 @@ unsafe fn load(mut arguments: *const *const u8) -> Option<()> {
         while *(*arguments).as_ref()? != b'-' {
             let flags = O_WRONLY | O_CREAT_EXCL;
             let file = system(call::OPENAT, [AT_FDCWD, *arguments as usize, flags, 0o700])?;
-            let mut length = 0_usize;
-            transfer(call::READ, 0, (&raw mut length).cast(), size_of::<usize>())?;
-            let mut buffer = MaybeUninit::<[u8; 32 << 10]>::uninit();
-            while length > 0 {
-                let part = length.min(size_of_val(&buffer));
-                transfer(call::READ, 0, buffer.as_mut_ptr().cast(), part)?;
-                transfer(call::WRITE, file, buffer.as_mut_ptr().cast(), part)?;
-                length -= part;
-            }
+            store(file)?;
             system(call::CLOSE, [file, 0, 0, 0])?;
             arguments = arguments.add(1);
         }
@@ -170,6 +162,35 @@ unsafe fn load(mut arguments: *const *const u8) -> Option<()> {
         let environment = (&raw const no_variables) as usize;
         system(call::EXECVE, [*program as usize, program as usize, environment, 0]).map(drop)
     }
+}
+
+/// Decompresses one file from standard input, and reads nothing past its end.
+fn store(file: usize) -> Option<()> {
+    // SAFETY: each pointer is to a slice of the length that goes with it.
+    let read =
+        |bytes: &mut [u8]| unsafe { transfer(call::READ, 0, bytes.as_mut_ptr(), bytes.len()) };
+    let write = |file, bytes: &[u8]| unsafe {
+        transfer(call::WRITE, file, bytes.as_ptr().cast_mut(), bytes.len())
+    };
+    let mut length = [0; 8];
+    read(&mut length)?;
+    let mut left = usize::from_le_bytes(length);
+    let mut buffer = [0; 32 << 10];
+    let mut unread = 0..0;
+    let mut padding = 0..2;
+    let next = || {
+        if unread.is_empty() {
+            if left == 0 {
+                return padding.next().map(|_| 0);
+            }
+            unread = 0..left.min(buffer.len());
+            read(buffer.get_mut(unread.clone())?)?;
+            left -= unread.len();
+            write(1, b"\n")?;
+        }
+        buffer.get(unread.next()?).copied()
+    };
+    inflate::inflate(next, |bytes| write(file, bytes))
 }
 
 /// Reads or writes exactly `length` bytes.
@@ -187,6 +208,25 @@ fn exit(code: usize) -> ! {
         // SAFETY: it takes no pointer.
         unsafe { system(call::EXIT_GROUP, [code, 0, 0, 0]) };
     }
+}
+
+/// The compiler fills arrays through this, and there is no C library to have it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memset(bytes: *mut u8, value: i32, length: usize) -> *mut u8 {
+    for at in 0..length {
+        // Volatile, or the loop would itself become a call of this function.
+        unsafe { bytes.add(at).write_volatile(value.to_le_bytes()[0]) };
+    }
+    bytes
+}
+
+/// The same, for moving them.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+    for at in 0..length {
+        unsafe { to.add(at).write_volatile(from.add(at).read()) };
+    }
+    to
 }
 
 #[panic_handler]

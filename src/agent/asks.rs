@@ -27,6 +27,8 @@ pub struct ProbeRequest {
     pub depth: Option<Depth>,
     pub pull_policy: PullPolicy,
     pub shared_run: Option<SharedRun>,
+    /// After this long the probes stop, and the answer holds what they have.
+    pub limit_seconds: Option<u64>,
 }
 
 pub struct Ask {

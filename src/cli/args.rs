@@ -7,19 +7,19 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::values::{address, count_up_to, duration};
-use crate::model::{Depth, Platform, PullPolicy};
+use crate::model::{Depth, Platform, PullPolicy, request::Place};
 
 /// The flag that names a config to try.
 pub const CONFIG_FLAG: &str = "--containerd-config";
 /// What each registry's directory under `--hosts-dir` holds.
 pub const HOSTS_FILE: &str = "hosts.toml";
 
-pub const AGENT_SOCKET: &str = "/run/pullprobe/agent.sock";
+const AGENT_SOCKET: &str = "/run/pullprobe/agent.sock";
 
 #[derive(Debug, Args)]
 pub struct CheckArgs {
     /// Images to probe, named as in a pod spec
-    #[arg(value_name = "IMAGE", required_unless_present_any = ["files", "pod", "request_on_stdin"])]
+    #[arg(value_name = "IMAGE", required_unless_present_any = ["files", "pod"])]
     pub images: Vec<String>,
     /// Take images from a list, from Kubernetes YAML or JSON, or from a directory of those; - is
     /// standard input
@@ -34,12 +34,6 @@ pub struct CheckArgs {
     /// The kubeconfig's context for --pod
     #[arg(long, value_name = "NAME", requires = "pod")]
     pub context: Option<String>,
-    /// Answer a client's request
-    #[arg(long, hide = true, conflicts_with_all = ["images", "files", "pod"])]
-    pub request_on_stdin: bool,
-    /// In a short-lived pod, give credential providers links to the node's files
-    #[arg(long, hide = true, requires = "request_on_stdin")]
-    pub link_node_files: bool,
     #[command(flatten)]
     pub probe: ProbeArgs,
     #[command(flatten)]
@@ -294,6 +288,17 @@ pub struct SocketArgs {
     #[arg(long, value_name = "PATH", default_value = AGENT_SOCKET)]
     #[arg(value_hint = ValueHint::FilePath)]
     pub api_socket: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub struct AnswerArgs {
+    /// The kind of pod that this is
+    #[arg(long)]
+    pub place: Place,
+    #[command(flatten)]
+    pub api: SocketArgs,
+    #[command(flatten)]
+    pub node: NodeArgs,
 }
 
 #[derive(Debug, Args)]

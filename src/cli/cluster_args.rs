@@ -115,7 +115,7 @@ pub struct ReachArgs {
     /// Nodes to ask at once
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = count_up_to(512))]
     pub nodes_at_once: u16,
-    /// How long to wait for one node's answer
+    /// How long one node's probe may take. What it has finished by then is kept
     #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = duration)]
     pub wait: Duration,
     /// Where to start short-lived pods [default: kube-system, or else the namespace in use]

@@ -9,8 +9,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 
 use super::{
     args::{
-        AgentArgs, AskArgs, CheckArgs, ExplainArgs, NodeArgs, OutputArgs, ShowArgs, StatusArgs,
-        UrlArgs, WHAT_IF_HEADING,
+        AgentArgs, AnswerArgs, AskArgs, CheckArgs, ExplainArgs, NodeArgs, OutputArgs, ShowArgs,
+        StatusArgs, UrlArgs, WHAT_IF_HEADING,
     },
     cluster_args::{AuditArgs, ClusterArgs, CompareArgs, WhyArgs},
 };
@@ -101,6 +101,9 @@ pub enum Command {
     Ask(AskArgs),
     /// Ask every node's agent, and group the nodes by cause
     Cluster(ClusterArgs),
+    /// Answer a client's request on standard input. An agent's own flags follow ours, and win
+    #[command(name = crate::model::request::COMMAND, hide = true, args_override_self = true)]
+    Answer(AnswerArgs),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the manual page, in roff
@@ -129,7 +132,7 @@ pub fn plugin_definition() -> clap::Command {
     hide_unavailable(Plugin::command()).mut_subcommands(|command| {
         let name = command.get_name();
         let is_hidden = NODE_COMMANDS.contains(&name) || ["completions", "manual"].contains(&name);
-        command.hide(is_hidden)
+        if is_hidden { command.hide(true) } else { command }
     })
 }
 

@@ -39,10 +39,16 @@ fn notice(plans: &[Plan]) -> Option<String> {
     let more =
         (plans.len() > NODES_NAMED).then(|| format!("and {} more", plans.len() - NODES_NAMED));
     let namespaces: BTreeSet<_> = plans.iter().map(|plan| &plan.namespace).collect();
+    let pulls = if plans.iter().any(|plan| plan.must_pull) {
+        "pulls again an image that the node has, as AlwaysPullImages demands"
+    } else {
+        "pulls no image"
+    };
     let notice = format!(
         "pullprobe will start a pod on {}, with a ConfigMap, in namespace {}, and remove them \
          afterwards. Such a pod runs as root with hostPID, hostNetwork, SYS_PTRACE and \
-         DAC_READ_SEARCH, pulls no image, and is sent the probe ({}). --dry-run shows it.",
+         DAC_READ_SEARCH, {pulls}, and is sent the probe ({} before compression). \
+         --dry-run shows it.",
         text::list(names.chain(more)),
         text::list(namespaces),
         text::bytes(plans.first()?.payload.bytes()),

@@ -23,17 +23,14 @@ use super::{
     output, signals,
 };
 use crate::{
+    diagnose::unfinished,
     fleet::Run,
     kube::{
         Client, agents,
-        exec::Exchange,
+        exec::{Exchange, ExecError, Link, Reply},
         probe_pod::{NoPod, Plan, Planner, payload::Payload, sweep},
     },
-    model::{
-        ReceivedReport, SharedRun,
-        request::{self, Request},
-        text,
-    },
+    model::{Quoted, ReceivedReport, SharedRun, request::Request, text},
     render,
 };
 
@@ -119,8 +116,11 @@ impl<'a> Nodes<'a> {
             later.extend(plans.into_iter().map(|plan| (plan.node, Err(NoPod::Declined))));
         } else {
             let plans = plans.into_iter().map(|plan| (plan.node.clone(), plan)).collect();
-            let ask =
-                async |plan: Plan, request: Request| plan.run(self.client, &request, stop).await;
+            let ask = async |plan: Plan, request: Request| {
+                let agent = agents.get(&plan.node);
+                let flags = agent.and_then(|agent| agents::own_flag(agent, "--socket"));
+                plan.run(self.link(), &request, flags.as_slice(), stop).await
+            };
             later.extend(self.in_turn(plans, requests, &mut run, PODS_AT_ONCE, ask).await);
         }
         for (node, answer) in later {
@@ -161,12 +161,11 @@ impl<'a> Nodes<'a> {
         agents: &BTreeMap<String, Pod>,
         run: &mut Run,
     ) -> Answers {
-        let command = [agents::PROGRAM, "check", request::FLAG, "--host-root=/proc/1/root"];
         let ask = async |(node, agent): (&String, &Pod), request: Request| {
-            let command = command.map(String::from).into();
+            let command = agents::command(agent);
             let exchange =
-                Exchange { command, files: &[], request: &request, limit: self.args.wait };
-            let answer = exchange.run(self.client, agent, self.stop()).await;
+                Exchange { command, upload: &[], request: &request, limit: self.args.wait };
+            let answer = exchange.run(self.link(), agent, self.stop()).await;
             if let Err(error) = &answer {
                 let error = text::printable(&error.to_string(), 300);
                 tracing::debug!("the agent on {node} gave no answer: {error}");
@@ -176,6 +175,10 @@ impl<'a> Nodes<'a> {
         let asked = agents.iter().filter(|(node, _)| requests.contains_key(*node));
         let asked = asked.map(|agent| (agent.0.clone(), agent)).collect();
         self.in_turn(asked, requests, run, usize::MAX, ask).await
+    }
+
+    fn link(&self) -> Link<'_> {
+        Link { client: self.client, options: &self.args.connect }
     }
 
     fn stop(&self) -> &CancellationToken {
@@ -222,7 +225,7 @@ impl<'a> Nodes<'a> {
         requests: &Requests,
         run: &mut Run,
         most: usize,
-        ask: impl AsyncFn(T, Request) -> Result<ReceivedReport, NoPod>,
+        ask: impl AsyncFn(T, Request) -> Result<Reply, NoPod>,
     ) -> Answers {
         let mut answers = Answers::new();
         if waiting.is_empty() {
@@ -242,13 +245,35 @@ impl<'a> Nodes<'a> {
                 let request = Request { shared_run: run.start(&node), ..requests[&node].clone() };
                 asked.push(ask(node, way, request));
             }
-            let Some((node, mut answer)) = asked.next().await else { return answers };
+            let Some((node, reply)) = asked.next().await else { return answers };
+            let mut answer = reply.map(|reply| whole(reply, &requests[&node], self.args.wait));
             run.end(&node, answer.as_mut().ok().and_then(|it| it.report.shared_run.take()));
             self.left.replace(run.for_caller());
             answers.insert(node, answer);
             bar.inc(1);
         }
     }
+}
+
+/// A result for every job. Those that were not finished are `incomplete`, and say why.
+fn whole(Reply { parts, cut_by }: Reply, request: &Request, wait: Duration) -> ReceivedReport {
+    let why_missing = || match &cut_by {
+        Some(ExecError::Timeout(_)) | None => unfinished::out_of_time(wait),
+        Some(error) => unfinished::lost(&Quoted::of(error)),
+    };
+    let lacked_provider = parts.results.iter().flatten().any(|job| job.lacked_provider);
+    let mut report = parts.report;
+    for (sent, job) in parts.results.into_iter().zip(&request.jobs) {
+        report.results.push(match sent {
+            Some(mut sent) if sent.is_late => {
+                unfinished::name_the_wait(&mut sent.result, wait);
+                sent.result
+            }
+            Some(sent) => sent.result,
+            None => unfinished::result(job, why_missing()),
+        });
+    }
+    ReceivedReport { report, lacked_provider }
 }
 
 fn new_run(requests: &Requests) -> Run {

@@ -54,8 +54,11 @@ async fn run(command: Command) -> Outcome {
         Command::Status(args) => node::remote::status(args).await,
         #[cfg(feature = "node")]
         Command::Ask(args) => node::remote::ask(args).await,
+        #[cfg(feature = "node")]
+        Command::Answer(args) => node::request::run(args).await,
         #[cfg(not(feature = "node"))]
-        Command::Url(_)
+        Command::Answer(_)
+        | Command::Url(_)
         | Command::Settings { .. }
         | Command::Pulls { .. }
         | Command::Agent(_)

@@ -25,6 +25,7 @@ mod report;
 mod runtime;
 #[cfg(test)]
 mod tests;
+pub mod unfinished;
 pub mod unseen;
 mod words;
 

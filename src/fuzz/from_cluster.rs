@@ -66,7 +66,13 @@ pub fn answer(data: &[u8]) {
     // Only the renderer's own styles may be there.
     static STYLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("\x1b\\[[0-9]{1,2}m").expect("valid"));
-    let Ok(received) = received::parse(data, 1) else { return };
+    if received::Parts::new(1).add(data, jiff::Timestamp::UNIX_EPOCH).is_err() {
+        return;
+    }
+    let received = received::read(data).expect("it was read just now");
+    if received.report.results.is_empty() {
+        return;
+    }
     let report = &received.report;
     let (result, verdict) = (report.results[0].clone(), PodVerdict::default());
     let probed = Probed { result, verdict, reach: Reach::Sample };

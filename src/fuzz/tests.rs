@@ -109,7 +109,7 @@ fn messages() {
 #[test]
 fn agent() {
     let answer = include_bytes!("../../fuzz/seeds/agent/answer.json");
-    crate::kube::received::parse(answer, 1).unwrap();
+    crate::kube::received::read(answer).unwrap();
     let pod = serde_json::from_slice(include_bytes!("../../fuzz/seeds/agent/pod.json")).unwrap();
     assert_eq!(crate::kube::waiting::waiting_images(&pod).len(), 2);
     holds("agent", super::agent, 3000);

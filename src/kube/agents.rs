@@ -6,10 +6,11 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, api::ListParams};
 
 use super::{error::ApiError, list};
+use crate::model::request::Place;
 
 pub const NAMESPACE: &str = "pullprobe";
 pub const CONTAINER: &str = "pullprobe";
-pub const PROGRAM: &str = "/pullprobe";
+const PROGRAM: &str = "/pullprobe";
 const LABEL: &str = "app.kubernetes.io/name=pullprobe";
 
 pub async fn list(api: &Api<Pod>) -> Result<Vec<Pod>, ApiError> {
@@ -45,11 +46,47 @@ pub fn waiting_for(pod: &Pod) -> Option<&str> {
     agent.state.as_ref()?.waiting.as_ref()?.reason.as_deref()
 }
 
+/// What answers a request in the agent's pod. It reaches containerd and the agent as that does.
+pub fn command(agent: &Pod) -> Vec<String> {
+    let own = ["--socket", "--api-socket", "--host-root"].map(|name| own_flag(agent, name));
+    let ours = [PROGRAM.into()].into_iter().chain(Place::Agent.arguments());
+    ours.chain(own.into_iter().flatten()).collect()
+}
+
+/// One of the agent's flags as `--name=value`, with `$(VARIABLE)` replaced as kubelet does.
+pub fn own_flag(agent: &Pod, name: &str) -> Option<String> {
+    let mut containers = agent.spec.as_ref()?.containers.iter();
+    let container = containers.find(|container| container.name == CONTAINER)?;
+    let mut words = container.command.iter().chain(&container.args).flatten();
+    let mut flag = loop {
+        match words.next()?.strip_prefix(name) {
+            Some("") => break format!("{name}={}", words.next()?),
+            Some(rest) if rest.starts_with('=') => break format!("{name}{rest}"),
+            _ => {}
+        }
+    };
+    for variable in container.env.iter().flatten().rev() {
+        if let Some(value) = &variable.value {
+            flag = flag.replace(&format!("$({})", variable.name), value);
+        }
+    }
+    Some(flag)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_request_follows_the_agents_own_sockets() {
+        let args = ["agent", "--socket", "$(RUN)/c.sock", "--api-socket=/a.sock", "--depth=full"];
+        let env = json!([{"name": "RUN", "value": "/data"}]);
+        let pod = json!({"spec": {"containers": [{"name": CONTAINER, "args": args, "env": env}]}});
+        let command = command(&serde_json::from_value(pod).unwrap());
+        assert_eq!(command[4..], ["--socket=/data/c.sock", "--api-socket=/a.sock"]);
+    }
 
     #[test]
     fn an_agent_that_keeps_crashing_is_not_running() {

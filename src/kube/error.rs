@@ -81,6 +81,13 @@ pub enum ApiError {
     Other(Quoted),
 }
 
+impl ApiError {
+    /// Whether the same request would be refused again.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Forbidden(_) | Self::Refused(_) | Self::NotFound(_))
+    }
+}
+
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         if let Some(own) = causes(&error).find_map(|cause| cause.downcast_ref::<Self>()) {

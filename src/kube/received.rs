@@ -1,11 +1,12 @@
 //! Reading another node's report, which is untrusted and may come from a newer release.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     input::{self, InputError},
-    model::{ReceivedReport, SCHEMA_VERSION, text},
+    model::{ImageResult, Node, Report, SCHEMA_VERSION, request::ReportPart, text},
 };
 
 /// Longer than any string of a report that an agent made.
@@ -24,22 +25,67 @@ pub enum BadReport {
     ResultCount { results: usize, images: usize },
 }
 
-/// `images` is the number of images that the node was asked about.
-pub fn parse(bytes: &[u8], images: usize) -> Result<ReceivedReport, BadReport> {
-    let received = read(bytes)?;
-    match received.report.results.len() {
-        results if results == images => Ok(received),
-        results => Err(BadReport::ResultCount { results, images }),
+/// A node's report, as far as its parts have arrived.
+pub struct Parts {
+    /// The newest word on the node, without results.
+    pub report: Report,
+    /// One place for each job.
+    pub results: Vec<Option<JobResult>>,
+    is_whole: bool,
+}
+
+#[derive(Clone)]
+pub struct JobResult {
+    pub result: ImageResult,
+    pub lacked_provider: bool,
+    /// It came after the request's time had run out.
+    pub is_late: bool,
+}
+
+impl Parts {
+    pub fn new(jobs: usize) -> Self {
+        let report = Report::new(Node::default(), Vec::new());
+        Self { report, results: vec![None; jobs], is_whole: false }
+    }
+
+    /// Takes a line that has arrived `now`.
+    pub fn add(&mut self, line: &[u8], now: Timestamp) -> Result<(), BadReport> {
+        let ReportPart { mut report, first_job, lacked_provider, is_late, is_last } = read(line)?;
+        let images = self.results.len();
+        let results = first_job.saturating_add(report.results.len());
+        let places = self.results.get_mut(first_job..results);
+        let places = places.ok_or(BadReport::ResultCount { results, images })?;
+        for (place, result) in places.iter_mut().zip(report.results.drain(..)) {
+            *place = Some(JobResult { result, lacked_provider, is_late });
+        }
+        if let Some(facts) = &mut report.facts {
+            facts.clock_ahead_seconds = facts.time.map(|time| time.duration_since(now).as_secs());
+        }
+        self.report = report;
+        if is_last && self.results.iter().any(Option::is_none) {
+            let results = self.results.iter().flatten().count();
+            return Err(BadReport::ResultCount { results, images });
+        }
+        self.is_whole = is_last;
+        Ok(())
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.results.iter().any(Option::is_some)
     }
 }
 
-pub fn read(bytes: &[u8]) -> Result<ReceivedReport, BadReport> {
-    let received = ReceivedReport::deserialize(clean(bytes)?)?;
-    let report = &received.report;
-    if report.schema_version != SCHEMA_VERSION {
-        return Err(BadReport::SchemaVersion(report.schema_version));
+/// A saved report reads as one part.
+pub fn read(bytes: &[u8]) -> Result<ReportPart, BadReport> {
+    let part = ReportPart::deserialize(clean(bytes)?)?;
+    match part.report.schema_version {
+        SCHEMA_VERSION => Ok(part),
+        other => Err(BadReport::SchemaVersion(other)),
     }
-    Ok(received)
 }
 
 /// Any JSON, within the limits on its size, and with every string made printable.
@@ -85,12 +131,11 @@ mod tests {
     #[test]
     fn a_valid_report_is_unchanged_and_a_hostile_one_cannot_drive_the_terminal() {
         let json = serde_json::to_string(&samples::report()).unwrap();
-        assert_eq!(parse(json.as_bytes(), 1).unwrap().report, samples::report());
+        assert_eq!(read(json.as_bytes()).unwrap().report, samples::report());
 
         let hostile = json.replace("3 days", r"\u001b[2J\n").replace("certbot", r"\r");
         let hostile = hostile.replace("skew", r"\u202e");
-        let failure =
-            parse(hostile.as_bytes(), 1).unwrap().report.results.remove(0).failure.unwrap();
+        let failure = read(hostile.as_bytes()).unwrap().report.results.remove(0).failure.unwrap();
         assert_eq!(failure.summary, r"The certificate expired \u{1b}[2J\n ago.");
         assert_eq!(failure.fix, "Renew it:\n  \\r renew");
         assert!(failure.evidence.contains_key(r"\u{202e}"));
@@ -103,7 +148,7 @@ mod tests {
         {
             let mut report = samples::report();
             report.results[0].failure.as_mut().unwrap().script = Some(sent.into());
-            let received = parse(&serde_json::to_vec(&report).unwrap(), 1).unwrap().report;
+            let received = read(&serde_json::to_vec(&report).unwrap()).unwrap().report;
             let script = &received.results[0].failure.as_ref().unwrap().script;
             assert_eq!(script.as_deref(), is_kept.then_some(sent));
         }
@@ -114,15 +159,24 @@ mod tests {
         let json = serde_json::to_string(&samples::report()).unwrap();
         let json = json.replace("tls", "verify").replace("daemon", "crio");
         let json = json.replace(r#""trail""#, r#""added":1,"trail""#);
-        let received = parse(json.as_bytes(), 1).unwrap();
+        let received = read(json.as_bytes()).unwrap();
         let failure = received.report.results[0].failure.as_ref().unwrap();
         assert_eq!(format!("{} {}", failure.stage, failure.cause), "verify verify.expired");
     }
 
     #[test]
-    fn half_an_answer_is_no_answer() {
-        let json = serde_json::to_vec(&samples::report()).unwrap();
-        assert_eq!(parse(&json, 2).unwrap_err().to_string(), "it gave 1 result for 2");
-        assert!(parse(&json[..99], 1).unwrap_err().to_string().contains("not a report"));
+    fn a_later_result_replaces_an_earlier_one_and_the_last_part_leaves_no_gap() {
+        let line = |first_job, lacked_provider, is_last| {
+            let part = ReportPart::of(samples::report());
+            serde_json::to_vec(&ReportPart { first_job, lacked_provider, is_last, ..part }).unwrap()
+        };
+        let mut parts = Parts::new(2);
+        let mut add =
+            |line: &[u8]| parts.add(line, Timestamp::UNIX_EPOCH).map_err(|e| e.to_string());
+        assert!(add(&line(0, true, false)[..99]).unwrap_err().contains("not a report"));
+        assert_eq!(add(&line(2, true, false)).unwrap_err(), "it gave 3 results for 2");
+        assert_eq!(add(&line(1, true, true)).unwrap_err(), "it gave 1 result for 2");
+        add(&line(1, false, false)).and(add(&line(0, false, true))).unwrap();
+        assert!(parts.is_whole() && !parts.results.iter().flatten().any(|job| job.lacked_provider));
     }
 }

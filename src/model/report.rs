@@ -34,12 +34,10 @@ pub struct Report {
 }
 
 /// A node's answer to a request.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ReceivedReport {
-    #[serde(flatten)]
     pub report: Report,
     /// A credential provider might have changed a result, and could not be run.
-    #[serde(default)]
     pub lacked_provider: bool,
 }
 

@@ -1,16 +1,56 @@
 //! What a client asks of a probe on a node, over an exec stream.
 //!
-//! The probe prints [`GREETING`], reads the request as one line of JSON, and prints a report. Any
-//! further input, or its end, stops it. A client sends nothing to a probe with another greeting.
+//! The probe prints [`GREETING`], reads the request as one line of JSON, and prints its report in
+//! parts, one a line. Empty lines keep the stream alive. Any further input, or its end, stops it.
+//! A client sends nothing to a probe with another greeting.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Depth, FetchedSecret, PullPolicy, SharedRun, Wait};
+use super::{Audit, Depth, FetchedSecret, PullPolicy, Report, SharedRun, Wait};
 
-/// A release that does not know this flag ends with a usage error, and is sent nothing.
-pub const FLAG: &str = "--request-on-stdin";
-pub const GREETING: &str = "pullprobe takes requests of version 2\n";
+pub const COMMAND: &str = "answer-request";
+pub const GREETING: &str = "pullprobe takes requests of version 3\n";
 pub const MAX_BYTES: u64 = 16 << 20;
+
+/// The kind of pod in which a probe answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Place {
+    Agent,
+    ShortLived,
+}
+
+impl Place {
+    /// The probe's arguments. A release that lacks the command would take it for an image, but it
+    /// lacks the flag too, and so ends with a usage error.
+    pub fn arguments(self) -> [String; 3] {
+        [COMMAND.into(), format!("--place={self}"), "--host-root=/proc/1/root".into()]
+    }
+}
+
+/// One line of a probe's answer: the node as it is now, and the results that are new.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReportPart {
+    #[serde(flatten)]
+    pub report: Report,
+    /// The results are for this job and the next ones, and replace any that were sent for them.
+    #[serde(default)]
+    pub first_job: usize,
+    /// A credential provider might have changed these results, and could not be run.
+    #[serde(default)]
+    pub lacked_provider: bool,
+    /// The request's time had run out.
+    #[serde(default)]
+    pub is_late: bool,
+    #[serde(default)]
+    pub is_last: bool,
+}
+
+impl ReportPart {
+    pub fn of(report: Report) -> Self {
+        Self { report, first_job: 0, lacked_provider: false, is_late: false, is_last: false }
+    }
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,7 +1,5 @@
 //! The node's part of an audit, asked as the client asks it.
 
-use std::{io::Write, process::Stdio};
-
 use serde_json::{Value, json};
 
 use crate::{
@@ -16,13 +14,9 @@ fn audit(node: &mut Node, images: &[(&str, &[&str])]) -> Vec<Value> {
     let job = |(image, running): &(&str, &[&str])| json!({"image": image, "depth": "sample", "audit": {"running": running}});
     let request = json!({"jobs": images.iter().map(job).collect::<Vec<_>>(), "seconds": 100});
     let before = node.inventory();
-    let mut probe = node.command(&["--request-on-stdin"]).stdin(Stdio::piped()).spawn().unwrap();
-    let mut input = probe.stdin.take().unwrap();
-    writeln!(input, "{request}").unwrap();
-    let run = node.finish(probe);
+    let results = node.ask(&request);
     node.assert_store_is(&before);
-    let report: Value = serde_json::from_str(run.stdout.lines().last().unwrap()).unwrap();
-    items(&report["results"]).to_vec()
+    results
 }
 
 /// The verdict, and then the cause of each warning.

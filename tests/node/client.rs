@@ -80,15 +80,18 @@ fn a_context_brings_its_namespace_its_proxy_and_its_credential_plugin() {
 }
 
 #[test]
-fn a_node_that_no_probe_fits_or_that_is_down_is_named_with_what_is_missing() {
-    for (architecture, ready, term) in
-        [("riscv64", "True", "pullprobe-linux-riscv64"), ("amd64", "Unknown", "not ready")]
-    {
+fn a_node_that_no_probe_fits_or_that_is_down_or_full_is_named_with_what_is_missing() {
+    for (architecture, ready, places, term) in [
+        ("riscv64", "True", "110", "pullprobe-linux-riscv64"),
+        ("amd64", "Unknown", "110", "not ready"),
+        ("amd64", "True", "1", "its most pods"),
+    ] {
         sealed(|node| {
             let cluster = Cluster::with(node, &[stuck("web")]);
             let status = json!({
                 "nodeInfo": {"architecture": architecture, "operatingSystem": "linux"},
                 "conditions": [{"type": "Ready", "status": ready}],
+                "allocatable": {"pods": places},
                 "images": [{"names": ["registry.k8s.io/pause:3.10"]}],
             });
             cluster.api.answer("/nodes/", Response::json(200, &json!({"status": status})));

@@ -235,6 +235,24 @@ fn a_credential_provider_is_run_as_kubelet_runs_it() {
 }
 
 #[test]
+fn a_provider_that_takes_a_token_is_run_unless_it_requires_one() {
+    sealed(|node| {
+        private_app(node);
+        kubelet_with_provider(node, 0, "");
+        let config = fs::read_to_string("/etc/providers.yaml").unwrap();
+        let require = |is_required: bool| {
+            let attributes = format!("  tokenAttributes: {{requireServiceAccount: {is_required}}}");
+            write("/etc/providers.yaml", config.clone() + &attributes);
+        };
+        node.logins = vec![CI];
+        require(true);
+        node.check(APP, incomplete("auth").mentions(&["service account token"]));
+        require(false);
+        node.check(APP, passes());
+    });
+}
+
+#[test]
 fn a_provider_that_fails_yields_no_login_and_is_named() {
     sealed(|node| {
         private_app(node);

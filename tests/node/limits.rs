@@ -1,6 +1,6 @@
 //! Past each limit of docs/limits.md comes a clear refusal, in bounded memory.
 
-use std::{fmt::Write as _, io::Write, process::Stdio};
+use std::{fmt::Write as _, io::Write};
 
 use serde_json::{Value, json};
 
@@ -322,14 +322,8 @@ fn a_search_keeps_to_its_budget_whether_or_not_layers_state_their_size() {
         let job = json!({"image": APP, "wait": {"failed": null}});
         let request = json!({"jobs": [job], "seconds": 100, "search_bytes": 5 * MIB});
         let before = node.inventory();
-        let mut probe =
-            node.command(&["--request-on-stdin"]).stdin(Stdio::piped()).spawn().unwrap();
-        let mut input = probe.stdin.take().unwrap();
-        writeln!(input, "{request}").unwrap();
-        let run = node.finish(probe);
+        let result = node.ask(&request).remove(0);
         node.assert_store_is(&before);
-        let report: Value = serde_json::from_str(run.stdout.lines().last().unwrap()).unwrap();
-        let result = &report["results"][0];
         assert_eq!(result["warnings"][0]["cause"], "layers.over_budget", "{result}");
         assert!(result["downloaded_bytes"].as_u64().unwrap() <= 5 << 20, "{result}");
     });

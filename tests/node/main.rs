@@ -32,6 +32,7 @@ mod layers;
 mod leading;
 mod limits;
 mod load;
+mod loader;
 mod manifests;
 mod mirrors;
 mod mistakes;

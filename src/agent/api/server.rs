@@ -112,8 +112,17 @@ impl AgentService for Api {
         let (stop, (answer, answered)) = (self.agent.stop.child_token(), oneshot::channel());
         let _stop_if_dropped = stop.clone().drop_guard();
         let stopping = || Status::unavailable("the agent is stopping");
+        let limit = request.limit_seconds.map_or(Duration::MAX, Duration::from_secs);
+        let in_time = stop.clone();
         self.asks.send(Ask { request, stop, answer }).await.map_err(|_| stopping())?;
-        let report = answered.await.map_err(|_| stopping())?;
+        let mut answered = std::pin::pin!(answered);
+        let report = match tokio::time::timeout(limit, &mut answered).await {
+            Ok(report) => report.map_err(|_| stopping())?,
+            Err(_) => {
+                in_time.cancel();
+                answered.await.map_err(|_| Status::deadline_exceeded("no probe began in time"))?
+            }
+        };
         Ok(Response::new(AskResponse { report: Some(report.encode()) }))
     }
 }

@@ -370,6 +370,7 @@ impl Wire<proto::AskRequest> for ProbeRequest {
     fn encode(self) -> proto::AskRequest {
         proto::AskRequest {
             images: self.images,
+            limit_seconds: self.limit_seconds,
             depth: self.depth.encode().unwrap_or_default(),
             pull_policy: self.pull_policy.encode(),
             shared_run: self.shared_run.encode(),
@@ -380,6 +381,7 @@ impl Wire<proto::AskRequest> for ProbeRequest {
         let specified = |number| Some(number).filter(|&number| number != 0);
         Ok(Self {
             images: message.images,
+            limit_seconds: message.limit_seconds,
             depth: Wire::decode(specified(message.depth))?,
             pull_policy: Option::decode(specified(message.pull_policy))?.unwrap_or_default(),
             shared_run: Wire::decode(message.shared_run)?,

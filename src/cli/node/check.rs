@@ -18,15 +18,8 @@ use crate::{
 pub async fn run(args: CheckArgs) -> Outcome {
     log::for_command(args.output.verbose);
     #[cfg(not(feature = "node"))]
-    if args.node.view != crate::cli::args::ViewArg::Caller
-        || args.pod.is_some()
-        || args.request_on_stdin
-    {
+    if args.node.view != crate::cli::args::ViewArg::Caller || args.pod.is_some() {
         return Err(UsageError::ClientBuild);
-    }
-    #[cfg(feature = "node")]
-    if args.request_on_stdin {
-        return super::request::run(&args).await;
     }
     #[cfg(feature = "node")]
     if let Some(name) = &args.pod {

@@ -14,7 +14,7 @@ pub mod pulls;
 pub mod remote;
 mod repeat;
 #[cfg(feature = "node")]
-mod request;
+pub mod request;
 #[cfg(feature = "node")]
 pub mod settings;
 #[cfg(feature = "node")]

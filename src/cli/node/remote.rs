@@ -14,7 +14,8 @@ use crate::{
 pub async fn ask(args: AskArgs) -> Outcome {
     let RequestArgs { images, depth, pull_policy } = args.request;
     let pull_policy = pull_policy.unwrap_or_default();
-    let request = ProbeRequest { images, depth, pull_policy, shared_run: None };
+    let request =
+        ProbeRequest { images, depth, pull_policy, shared_run: None, limit_seconds: None };
     match client::ask(&args.api.api_socket, request).await {
         Ok(report) => output::print_report(&report, args.output),
         Err(error) => unanswered(error, &args.api, args.output),

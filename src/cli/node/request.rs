@@ -2,26 +2,28 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufRead, Read},
+    io::{self, BufRead, Read, Write},
     path::Path,
+    thread,
     time::Duration,
 };
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::options;
 use crate::{
     agent::{ProbeRequest, api::client},
     cli::{
-        args::{AGENT_SOCKET, CheckArgs},
+        args::AnswerArgs,
         error::{NodeError, Outcome, RequestError},
-        output, signals,
+        log, signals,
     },
     diagnose::event::Probed,
     kube::probe_pod::{SHADOWED, WORK_DIRECTORY},
     model::{
-        ReceivedReport, Verdict,
-        request::{self, Request},
+        Report, Verdict,
+        request::{self, Place, ReportPart, Request},
     },
     node::{host::link_entries, walk::WalkOptions},
     probe::Prober,
@@ -29,22 +31,36 @@ use crate::{
     verdict::pod::ProviderGap,
 };
 
-pub async fn run(args: &CheckArgs) -> Outcome {
+/// A load balancer closes a connection that is idle. kubectl pings every 5 s.
+const KEEP_ALIVE: Duration = Duration::from_secs(3);
+
+pub async fn run(args: AnswerArgs) -> Outcome {
+    log::for_command(0);
     let node = options::read(&args.node)?;
-    output::print(0, |out| out.write_all(request::GREETING.as_bytes()))?;
+    send(request::GREETING);
+    thread::spawn(|| {
+        loop {
+            thread::sleep(KEEP_ALIVE);
+            send("\n");
+        }
+    });
     let request = read().map_err(NodeError::Request)?;
     let stop = signals::stop_on_signal();
-    let (on_input, in_time) = (stop.clone(), stop.clone());
+    let on_input = stop.clone();
     // A client that is killed closes the stream.
-    std::thread::spawn(move || {
+    thread::spawn(move || {
         let _ = io::stdin().read(&mut [0]);
         on_input.cancel();
     });
-    let is_in_agents_pod = !args.link_node_files;
-    if request.is_for_agent && is_in_agents_pod {
-        return ask_agent(request, &stop).await;
-    }
+    let began = Instant::now();
     let limit = Duration::from_secs(request.seconds);
+    let part = |report| ReportPart { is_late: began.elapsed() >= limit, ..ReportPart::of(report) };
+    if request.is_for_agent && args.place == Place::Agent {
+        let report = ask_agent(&args.api.api_socket, request, &stop).await?;
+        send_part(&ReportPart { is_last: true, ..part(report) });
+        return Ok(0);
+    }
+    let in_time = stop.clone();
     tokio::spawn(async move {
         tokio::time::sleep(limit).await;
         in_time.cancel();
@@ -57,40 +73,57 @@ pub async fn run(args: &CheckArgs) -> Outcome {
         ..Default::default()
     };
     let prober = Prober::new(options).await;
-    if let Some(root) = args.node.host_root.as_ref().filter(|_| args.link_node_files) {
+    if let (Some(root), Place::ShortLived) = (&args.node.host_root, args.place) {
         for name in SHADOWED {
             link_entries(&root.join(name), &Path::new(WORK_DIRECTORY).join(name));
         }
     }
-    let mut found = BTreeMap::new();
-    prober.answer(&request, |at, probed| drop(found.insert(at, probed))).await;
-    let lacked_provider = found.values().any(lacked_provider);
-    let mut report = prober.report(found.into_values().map(|probed| probed.result).collect());
+    let mut kept = BTreeMap::new();
+    let found = |first_job, probed: Probed| {
+        let lacked_provider = lacked_provider(&probed);
+        if request.wants_facts {
+            kept.insert(first_job, probed.result.clone());
+        }
+        let report = prober.report(vec![probed.result]);
+        send_part(&ReportPart { first_job, lacked_provider, ..part(report) });
+    };
+    prober.answer(&request, found).await;
+    let mut report = prober.report(Vec::new());
     if request.wants_facts {
-        report.facts = Some(prober.facts(&report.results).await);
+        report.facts = Some(prober.facts(&kept.into_values().collect::<Vec<_>>()).await);
     }
-    print(&ReceivedReport { report, lacked_provider })
+    // The client removes the pod as soon as it has the last part.
+    drop(prober);
+    send_part(&ReportPart { is_last: true, ..part(report) });
+    Ok(0)
 }
 
 /// The agent stops its probes when the call is dropped.
-async fn ask_agent(request: Request, stop: &CancellationToken) -> Outcome {
+async fn ask_agent(
+    socket: &Path,
+    request: Request,
+    stop: &CancellationToken,
+) -> Result<Report, NodeError> {
     let first = request.jobs.first().cloned().unwrap_or_default();
     let asked = ProbeRequest {
         images: request.jobs.into_iter().map(|job| job.image).collect(),
         depth: first.depth,
         pull_policy: first.pull_policy,
         shared_run: Some(request.shared_run),
+        limit_seconds: Some(request.seconds),
     };
-    let socket = Path::new(AGENT_SOCKET);
     let answer = stop.run_until_cancelled(client::ask(socket, asked)).await;
     let answer = answer.unwrap_or_else(|| Err(client::Error::Lost("it was stopped".into())));
-    let report = answer.map_err(|error| NodeError::AgentRefused(socket.into(), error))?;
-    print(&ReceivedReport { report, lacked_provider: false })
+    answer.map_err(|error| NodeError::AgentRefused(socket.into(), error))
 }
 
-fn print(answer: &ReceivedReport) -> Outcome {
-    let json = serde_json::json!(answer);
-    output::print(answer.report.verdict().exit_code(), |out| writeln!(out, "{json}"))
+fn send_part(part: &ReportPart) {
+    send(&format!("{}\n", serde_json::json!(part)));
+}
+
+/// A client that has gone has also closed standard input, which stops the probe.
+fn send(line: &str) {
+    let _ = io::stdout().lock().write_all(line.as_bytes());
 }
 
 /// The parser's message is dropped, because it may quote a secret.

@@ -26,6 +26,20 @@ pub enum NoPod {
     NoSandbox,
     #[error("the node runs {0}, and the probe needs Linux")]
     NotLinux(Quoted),
+    #[error("the node runs its most pods ({0}), so kubelet would start no other")]
+    Full(usize),
+    #[error("kubelet rejected the pod: {0}")]
+    Rejected(Quoted),
+    #[error(
+        "an admission rule such as AlwaysPullImages makes every pod pull its image, and the node \
+         has none that came from a registry"
+    )]
+    NoImageToPull,
+    #[error(
+        "an admission rule such as AlwaysPullImages makes every pod pull its image, and none that \
+         the node has could be pulled again; {0}"
+    )]
+    MustPull(Box<NoPod>),
     #[error("the node lists no image that a pod could borrow")]
     NoImage,
     #[error(

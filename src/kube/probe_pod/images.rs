@@ -3,11 +3,46 @@
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 
+use crate::model::Reference;
+
 /// Kubelet may keep one from this pod, and the node may have deleted another.
 const MAX_TRIED: usize = 5;
 
 /// The cluster's own come first, and a tenant's only if there is no other. `pods` are the node's.
 pub fn candidates(node: &Node, pods: &[Pod]) -> Vec<String> {
+    ranked(node, pods).into_iter().take(MAX_TRIED).collect()
+}
+
+/// The candidates for a pod that has to pull its image. Each registry gets a try before any gets a
+/// second, since one may be the very problem. A digest keeps the pull from moving a tag on the node.
+pub fn to_pull_again(node: &Node, pods: &[Pod]) -> Vec<String> {
+    let listed = node.status.iter().flat_map(|status| status.images.iter().flatten());
+    let statuses = pods.iter().filter_map(|pod| pod.status.as_ref()?.container_statuses.as_ref());
+    let running = statuses.flatten().map(|status| vec![&status.image, &status.image_id]);
+    // Each entry has the names of one image.
+    let aliases: Vec<Vec<Reference>> = running
+        .chain(listed.map(|image| image.names.iter().flatten().collect()))
+        .map(|names| names.into_iter().filter_map(|name| name.parse().ok()).collect())
+        .collect();
+    let pinned = |name: Reference| {
+        let same = aliases.iter().filter(|names| names.contains(&name)).flatten();
+        let mut digests = same.filter(|alias| alias.digest().is_some());
+        digests.find(|alias| alias.name() == name.name()).cloned().unwrap_or(name)
+    };
+    let mut chosen = Vec::<(usize, Reference)>::new();
+    for name in ranked(node, pods).iter().filter_map(|name| name.parse().ok()).map(pinned) {
+        // What `ctr images import` and `docker save` call an image that no registry has.
+        let is_local = name.registry.to_string() == "localhost" || name.name().contains("/import-");
+        if !is_local && !chosen.iter().any(|(_, known)| *known == name) {
+            let turn = chosen.iter().filter(|(_, known)| known.registry == name.registry).count();
+            chosen.push((turn, name));
+        }
+    }
+    chosen.sort_by_key(|(turn, _)| *turn);
+    chosen.iter().take(MAX_TRIED).map(|(_, name)| name.to_string()).collect()
+}
+
+fn ranked(node: &Node, pods: &[Pod]) -> Vec<String> {
     let listed = node.status.iter().flat_map(|status| status.images.iter().flatten());
     // A node lists its 50 largest, so the sandbox image is often not among them.
     let listed = listed.rev().filter_map(|image| {
@@ -32,7 +67,7 @@ pub fn candidates(node: &Node, pods: &[Pod]) -> Vec<String> {
     ranked.sort_by_key(|&(rank, _)| rank);
     let mut chosen = Vec::new();
     for (_, image) in ranked {
-        if chosen.len() < MAX_TRIED && !chosen.contains(image) {
+        if !chosen.contains(image) {
             chosen.push(image.clone());
         }
     }
@@ -60,6 +95,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn an_image_to_pull_again_has_a_registry_and_its_digest() {
+        let pinned = format!("a.test/one@sha256:{}", "0".repeat(64));
+        let names = [
+            &["b.test/app:1"][..],
+            &["a.test/two:1"],
+            &[&pinned, "a.test/one:1"],
+            &["localhost/pause:1"],
+        ];
+        let images = names.map(|names| json!({"names": names}));
+        let node = serde_json::from_value(json!({"status": {"images": images}})).unwrap();
+        assert_eq!(to_pull_again(&node, &[]), [&pinned, "b.test/app:1", "a.test/two:1"]);
+    }
 
     #[test]
     fn the_clusters_own_images_are_borrowed_before_a_tenants() {

@@ -10,6 +10,7 @@ mod owner;
 pub mod payload;
 mod plan;
 mod remove;
+mod resources;
 mod rights;
 mod run;
 mod sweep;

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::{owner, payload::Payload};
-use crate::{kube::agents::CONTAINER, model::request};
+use crate::{kube::agents::CONTAINER, model::request::Place};
 
 /// The borrowed image may be a tenant's, so these are hidden, and nothing in them can be run. The
 /// probe fills them with links to the node's own, for its credential providers.
@@ -14,8 +14,6 @@ pub const SHADOWED: [&str; 10] =
     ["usr", "bin", "etc", "home", "lib", "lib64", "opt", "root", "sbin", "var"];
 /// The same directories are here, in the volume that is the probe's working directory.
 pub const WORK_DIRECTORY: &str = "shadows";
-/// What the DaemonSet's pod may use, beside the probe's own file.
-const MEMORY: u64 = 256 << 20;
 /// For a probe whose pod is deleted to clean up. The pod ends as soon as it has.
 const GRACE_SECONDS: u32 = 30;
 
@@ -30,6 +28,7 @@ pub struct Objects<'a> {
     /// Kubelet ends the pod after this long, whatever has become of the client.
     pub life: Duration,
     pub is_critical: bool,
+    pub resources: &'a Value,
 }
 
 pub fn new_name() -> String {
@@ -107,11 +106,7 @@ impl Objects<'_> {
             "imagePullPolicy": "Never",
             "command": [self.loader()],
             "workingDir": work,
-            // With no requests it fits on a node that is full.
-            "resources": {
-                "requests": {"cpu": "0", "memory": "0"},
-                "limits": {"cpu": "1", "memory": (MEMORY + self.payload.bytes()).to_string()},
-            },
+            "resources": self.resources,
             "securityContext": {
                 "runAsUser": 0,
                 "runAsGroup": 0,
@@ -129,8 +124,7 @@ impl Objects<'_> {
     /// What is run in the pod, with the payload's files and then the request on its input.
     pub fn command(&self) -> Vec<String> {
         let files = self.payload.files.iter().map(|(name, _)| name.clone());
-        let flags = ["check", request::FLAG, "--host-root=/proc/1/root", "--link-node-files"];
         let loader = [self.loader()].into_iter().chain(files).chain(["--".into()]);
-        loader.chain(self.payload.command()).chain(flags.map(String::from)).collect()
+        loader.chain(self.payload.command()).chain(Place::ShortLived.arguments()).collect()
     }
 }

@@ -3,9 +3,10 @@
 use std::{
     env,
     fs::{self, File},
-    io::Read,
+    io::{Read, Write},
     path::{Path, PathBuf},
     process::Command,
+    sync::Arc,
 };
 
 use elf::{
@@ -13,6 +14,8 @@ use elf::{
     abi::{ELFMAGIC, EM_AARCH64, EM_X86_64, PT_INTERP},
     endian::LittleEndian,
 };
+use flate2::{Compression, write::DeflateEncoder};
+use tokio::sync::OnceCell;
 
 pub use super::error::BadProbe;
 
@@ -28,7 +31,8 @@ pub struct Payload {
     pub architecture: &'static str,
     pub loader: Vec<u8>,
     /// Each with its name.
-    pub files: Vec<(String, Vec<u8>)>,
+    pub files: Vec<(String, Arc<Vec<u8>>)>,
+    upload: OnceCell<Vec<u8>>,
     is_dynamic: bool,
 }
 
@@ -49,7 +53,8 @@ impl Payload {
         };
         let is_dynamic = elf.segments().into_iter().flatten().any(|it| it.p_type == PT_INTERP);
         let loader = find_loader(&program).ok_or(BadProbe::NoLoader)?.into();
-        Ok(Self { architecture, loader, files: vec![(PROBE.into(), program)], is_dynamic })
+        let files = vec![(PROBE.into(), program.into())];
+        Ok(Self { architecture, loader, files, upload: OnceCell::new(), is_dynamic })
     }
 
     /// This program if it is static, or else one beside it, or else this one with its libraries.
@@ -71,7 +76,7 @@ impl Payload {
         let mut own = Command::new(own_path().ok()?);
         let listed = own.arg("--version").env_clear().env("LD_TRACE_LOADED_OBJECTS", "1").output();
         for (name, path) in libraries(&String::from_utf8_lossy(&listed.ok()?.stdout)) {
-            self.files.push((name.into(), fs::read(path).ok()?));
+            self.files.push((name.into(), fs::read(path).ok()?.into()));
         }
         self.files.iter().any(|(name, _)| name == LINKER).then_some(self)
     }
@@ -84,9 +89,27 @@ impl Payload {
         linker.chain([format!("./{PROBE}")]).collect()
     }
 
+    /// The files as the loader reads them. They are compressed once, for all nodes.
+    pub async fn upload(&self) -> &[u8] {
+        let compress = async || {
+            let files = self.files.clone();
+            let work = move || {
+                files.iter().map(|(_, bytes)| compressed(bytes)).collect::<Vec<_>>().concat()
+            };
+            tokio::task::spawn_blocking(work).await.expect("compressing does not panic")
+        };
+        self.upload.get_or_init(compress).await
+    }
+
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|(_, bytes)| bytes.len() as u64).sum()
     }
+}
+
+fn compressed(file: &[u8]) -> Vec<u8> {
+    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
+    let bytes = encoder.write_all(file).and_then(|()| encoder.finish()).expect("writing to memory");
+    [&(bytes.len() as u64).to_le_bytes()[..], &bytes].concat()
 }
 
 fn read_program(file: impl Read) -> Result<Vec<u8>, BadProbe> {

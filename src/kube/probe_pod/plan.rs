@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, LimitRangeItem, Node, Pod};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams, PostParams},
@@ -15,15 +15,17 @@ use super::{
     images,
     objects::{Objects, new_name},
     payload::{Payload, own_directory},
-    rights,
+    resources, rights,
 };
 use crate::{
-    kube::{ApiError, client::with_timeout, list},
+    kube::{ApiError, agents::CONTAINER, client::with_timeout, list},
     model::Quoted,
 };
 
-/// For the pod to start, and for the probe to be sent.
+/// For the pod to start.
 pub const START_LIMIT: Duration = Duration::from_secs(45);
+/// For the probe to be sent, over a link of 2 Mbit/s that eight pods share, with room to spare.
+const UPLOAD_LIMIT: Duration = Duration::from_mins(10);
 
 pub struct Planner<'a> {
     client: &'a Client,
@@ -32,8 +34,15 @@ pub struct Planner<'a> {
     /// How long the probe may run.
     limit: Duration,
     payloads: RefCell<Vec<Rc<Payload>>>,
-    /// For each namespace, the permission that is missing there.
-    missing: OnceCell<Vec<Option<String>>>,
+    /// For each namespace.
+    terms: OnceCell<Vec<Terms>>,
+}
+
+/// What a namespace asks of the user and of a pod.
+struct Terms {
+    namespace: String,
+    missing_permission: Option<String>,
+    limit_ranges: Vec<LimitRangeItem>,
 }
 
 pub struct Plan {
@@ -43,7 +52,10 @@ pub struct Plan {
     pub images: Vec<String>,
     pub payload: Rc<Payload>,
     pub limit: Duration,
+    /// Admission makes the pod pull its image, though the node has it.
+    pub must_pull: bool,
     is_critical: bool,
+    resources: Value,
 }
 
 impl<'a> Planner<'a> {
@@ -53,7 +65,7 @@ impl<'a> Planner<'a> {
         given: Vec<Rc<Payload>>,
         limit: Duration,
     ) -> Self {
-        Self { client, namespaces, limit, payloads: given.into(), missing: OnceCell::new() }
+        Self { client, namespaces, limit, payloads: given.into(), terms: OnceCell::new() }
     }
 
     pub async fn plan(&self, name: &str) -> Result<Plan, NoPod> {
@@ -85,58 +97,76 @@ impl<'a> Planner<'a> {
             return Err(NoPod::NotReady);
         }
         let (pods, are_all) = self.pods_on(name, &permitted).await;
-        // Under pressure kubelet admits only a critical pod, but evicts for one if the node is full.
         let places = status.allocatable.as_ref().and_then(|all| all.get("pods")?.0.parse().ok());
-        let is_critical =
-            ["DiskPressure", "PIDPressure"].iter().any(|it| holds(it) == Some("True"))
-                && are_all
-                && places.is_some_and(|places| pods.len() < places);
-        let mut plan = Plan {
-            namespace: String::new(),
-            node: name.into(),
-            images: Some(images::candidates(&node, &pods))
-                .filter(|it| !it.is_empty())
-                .ok_or(NoPod::NoImage)?,
-            payload: self.payload(&system.architecture)?,
-            limit: self.limit,
-            is_critical,
-        };
+        if let Some(places) = places.filter(|&places| pods.len() >= places) {
+            return Err(NoPod::Full(places));
+        }
+        // Under pressure kubelet admits only a critical pod, but evicts for one if the node is full.
+        let is_under_pressure =
+            ["DiskPressure", "PIDPressure"].iter().any(|name| holds(name) == Some("True"));
+        let images = images::candidates(&node, &pods);
+        if images.is_empty() {
+            return Err(NoPod::NoImage);
+        }
+        let payload = self.payload(&system.architecture)?;
         let mut refusal = NoPod::Declined;
-        for namespace in permitted {
-            namespace.clone_into(&mut plan.namespace);
-            match create::<Pod>(self.client, plan.objects(0).pod(), true).await {
-                Ok(_) => return Ok(plan),
-                Err(ApiError::Forbidden(why)) if why.as_str().contains("PodSecurity") => {
-                    refusal = NoPod::NotAdmitted(Quoted::of(namespace));
+        for terms in permitted {
+            let resources = resources::fitted(&terms.limit_ranges, payload.bytes());
+            // Kubelet would also evict to make room for a critical pod's requests.
+            let asks_nothing = resources["requests"] == resources::fitted(&[], 0)["requests"];
+            let mut plan = Plan {
+                namespace: terms.namespace.clone(),
+                node: name.into(),
+                images: images.clone(),
+                payload: payload.clone(),
+                limit: self.limit,
+                must_pull: false,
+                is_critical: is_under_pressure && are_all && places.is_some() && asks_nothing,
+                resources,
+            };
+            let namespace = Quoted::of(&terms.namespace);
+            refusal = match plan.rehearse(self.client).await {
+                Ok(()) if plan.must_pull => {
+                    plan.images = images::to_pull_again(&node, &pods);
+                    if !plan.images.is_empty() {
+                        return Ok(plan);
+                    }
+                    return Err(NoPod::NoImageToPull);
                 }
-                Err(error @ ApiError::Forbidden(_)) => {
-                    refusal = NoPod::Refused(Quoted::of(namespace), error);
+                Ok(()) => return Ok(plan),
+                Err(ApiError::Forbidden(why)) if why.as_str().contains("violates PodSecurity") => {
+                    NoPod::NotAdmitted(namespace)
                 }
+                Err(error) if error.is_lasting() => NoPod::Refused(namespace, error),
                 // What may pass is no reason to go where tenants can enter the pod.
-                Err(error) => return Err(NoPod::Refused(Quoted::of(namespace), error)),
-            }
+                Err(error) => return Err(NoPod::Refused(namespace, error)),
+            };
         }
         Err(refusal)
     }
 
     /// There is at least one. Otherwise the last namespace, which is the user's own, is named.
-    async fn permitted(&self) -> Result<Vec<&str>, NoPod> {
-        let ask = || {
-            futures_util::future::join_all(
-                self.namespaces.iter().map(|it| rights::missing(self.client, it)),
-            )
+    async fn permitted(&self) -> Result<Vec<&Terms>, NoPod> {
+        let read = async |namespace: &String| {
+            let missing_permission = rights::missing(self.client, namespace).await;
+            let limit_ranges = match missing_permission {
+                None => resources::ranges(self.client, namespace).await,
+                Some(_) => Vec::new(),
+            };
+            Terms { namespace: namespace.clone(), missing_permission, limit_ranges }
         };
-        let missing = self.missing.get_or_init(ask).await;
-        let all = self.namespaces.iter().zip(missing);
-        let permitted: Vec<_> = all.filter(|(_, it)| it.is_none()).map(|(it, _)| &**it).collect();
-        match missing.last().cloned().flatten() {
+        let read_all = || futures_util::future::join_all(self.namespaces.iter().map(read));
+        let all = self.terms.get_or_init(read_all).await;
+        let permitted: Vec<_> =
+            all.iter().filter(|terms| terms.missing_permission.is_none()).collect();
+        match all.last().and_then(|terms| terms.missing_permission.clone()) {
             Some(permission) if permitted.is_empty() => Err(NoPod::Permission(permission)),
             _ => Ok(permitted),
         }
     }
 
     /// As many of the node's pods as may be seen, and whether those are all.
-    async fn pods_on(&self, node: &str, namespaces: &[&str]) -> (Vec<Pod>, bool) {
+    async fn pods_on(&self, node: &str, permitted: &[&Terms]) -> (Vec<Pod>, bool) {
         let fields = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
         let list = async |api: Api<Pod>| {
             list::all(&api, ListParams::default().fields(&fields), Some).await
@@ -145,7 +175,7 @@ impl<'a> Planner<'a> {
             return (all, true);
         }
         let mut pods = Vec::new();
-        for namespace in namespaces {
+        for Terms { namespace, .. } in permitted {
             pods.extend(
                 list(Api::namespaced(self.client.clone(), namespace)).await.unwrap_or_default(),
             );
@@ -168,6 +198,27 @@ impl<'a> Planner<'a> {
 }
 
 impl Plan {
+    /// Asks admission in a dry run, and learns what it makes of the pod. A policy may allow only
+    /// some registries, so the images that it refuses are dropped.
+    async fn rehearse(&mut self, client: &Client) -> Result<(), ApiError> {
+        let admitted = loop {
+            match create::<Pod>(client, self.objects(0).pod(), true).await {
+                Err(error) if error.is_lasting() && self.images.len() > 1 => {
+                    if error.to_string().contains("violates PodSecurity") {
+                        return Err(error);
+                    }
+                    self.images.remove(0);
+                }
+                outcome => break outcome?,
+            }
+        };
+        let mut containers = admitted.data["spec"]["containers"].as_array().into_iter().flatten();
+        self.must_pull = containers.any(|container| {
+            container["name"] == CONTAINER && container["imagePullPolicy"] == "Always"
+        });
+        create::<ConfigMap>(client, self.objects(0).config_map(), true).await.map(drop)
+    }
+
     /// With a new name, and the image at this index.
     pub(super) fn objects(&self, image: usize) -> Objects<'_> {
         Objects {
@@ -176,8 +227,9 @@ impl Plan {
             node: &self.node,
             image: &self.images[image],
             payload: &self.payload,
-            life: START_LIMIT.saturating_add(self.limit),
+            life: (START_LIMIT + UPLOAD_LIMIT).saturating_add(self.limit),
             is_critical: self.is_critical,
+            resources: &self.resources,
         }
     }
 

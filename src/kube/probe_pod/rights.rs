@@ -8,11 +8,10 @@ use kube::{Api, Client, api::PostParams};
 
 use crate::kube::client::with_timeout;
 
-/// An exec over WebSocket is a GET, and from Kubernetes 1.35 takes `create` as well.
-const NEEDED: [(&str, &str); 7] = [
+/// An exec over WebSocket takes `get` on `pods/exec` as well. Without that, kubectl makes it.
+const NEEDED: [(&str, &str); 6] = [
     ("create", "pods"),
     ("create", "pods/exec"),
-    ("get", "pods/exec"),
     ("create", "configmaps"),
     ("get", "pods"),
     ("delete", "pods"),

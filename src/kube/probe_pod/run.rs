@@ -16,13 +16,14 @@ use super::{
 };
 use crate::{
     kube::{
+        agents::CONTAINER,
         client::with_timeout,
-        exec::{Exchange, ExecError},
+        exec::{Exchange, ExecError, Link, Reply},
         pod::identity,
         status,
         waiting::CREATING,
     },
-    model::{Quoted, ReceivedReport, request::Request, text},
+    model::{Quoted, request::Request, text},
 };
 
 /// A watch would have to be started again when it expires, and takes one more permission.
@@ -30,52 +31,69 @@ const POLL: Duration = Duration::from_millis(200);
 
 impl Plan {
     /// Never drop this future: cancel `stop`, so that it can remove what it has made.
+    /// `flags` are further ones for the probe.
     pub async fn run(
         &self,
-        client: &Client,
+        link: Link<'_>,
         request: &Request,
+        flags: &[String],
         stop: &CancellationToken,
-    ) -> Result<ReceivedReport, NoPod> {
-        let (mut answer, deadline) = (Err(NoPod::NoImage), Instant::now() + START_LIMIT);
+    ) -> Result<Reply, NoPod> {
+        let deadline = Instant::now() + START_LIMIT;
+        let mut first_failure = None;
         for image in 0..self.images.len() {
             if stop.is_cancelled() {
                 return Err(ExecError::Stopped.into());
             }
             let objects = self.objects(image);
-            answer = Box::pin(self.run_in(&objects, client, request, deadline, stop)).await;
-            let probe = match answer {
-                Err(NoPod::Exec(
-                    ExecError::Timeout(_) | ExecError::Stream(_) | ExecError::Stopped,
-                )) => Probe::MayRun,
+            let run = async {
+                // The probe is compressed while the pod starts.
+                let (pod, upload) = tokio::join!(
+                    start(link.client, &objects, deadline, stop),
+                    self.payload.upload()
+                );
+                let command = [&objects.command(), flags].concat();
+                let exchange = Exchange { command, upload, request, limit: self.limit };
+                Ok::<_, NoPod>(exchange.run(link, &pod?, stop).await?)
+            };
+            let answer = Box::pin(run).await;
+            let probe = match &answer {
+                Ok(Reply { cut_by: Some(_), .. }) => Probe::MayRun,
+                Err(NoPod::Exec(error)) if error.leaves_probe() => Probe::MayRun,
                 _ => Probe::HasEnded,
             };
-            remove(client, &self.namespace, &objects.name, probe).await;
-            if !matches!(answer, Err(NoPod::DidNotStart(_))) {
-                break;
+            remove(link.client, &self.namespace, &objects.name, probe).await;
+            match answer {
+                Err(failure @ NoPod::DidNotStart(_)) => {
+                    first_failure = first_failure.or(Some(failure))
+                }
+                // Admission was asked only about the first image.
+                Err(NoPod::Api(error)) if image > 0 && error.is_lasting() => {}
+                Err(failure @ NoPod::Slow(..)) => return Err(self.with_rule(failure)),
+                answer => return answer,
             }
         }
-        answer
+        Err(self.with_rule(first_failure.unwrap_or(NoPod::NoImage)))
     }
 
-    async fn run_in(
-        &self,
-        objects: &Objects<'_>,
-        client: &Client,
-        request: &Request,
-        deadline: Instant,
-        stop: &CancellationToken,
-    ) -> Result<ReceivedReport, NoPod> {
-        let owner = create::<ConfigMap>(client, objects.config_map(), false).await?.metadata;
-        let mut pod = objects.pod();
-        pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": owner.name, "uid": owner.uid}]);
-        create::<Pod>(client, pod, false).await?;
-        let started = stop.run_until_cancelled(started(client, objects, deadline)).await;
-        let pod = started.ok_or(ExecError::Stopped)??;
-        let files: Vec<_> = self.payload.files.iter().map(|(_, bytes)| &**bytes).collect();
-        let exchange =
-            Exchange { command: objects.command(), files: &files, request, limit: self.limit };
-        Ok(exchange.run(client, &pod, stop).await?)
+    fn with_rule(&self, failure: NoPod) -> NoPod {
+        if self.must_pull { NoPod::MustPull(failure.into()) } else { failure }
     }
+}
+
+async fn start(
+    client: &Client,
+    objects: &Objects<'_>,
+    deadline: Instant,
+    stop: &CancellationToken,
+) -> Result<Pod, NoPod> {
+    let owner = create::<ConfigMap>(client, objects.config_map(), false).await?.metadata;
+    let mut pod = objects.pod();
+    let owner =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "name": owner.name, "uid": owner.uid});
+    pod["metadata"]["ownerReferences"] = json!([owner]);
+    create::<Pod>(client, pod, false).await?;
+    stop.run_until_cancelled(started(client, objects, deadline)).await.ok_or(ExecError::Stopped)?
 }
 
 async fn started(client: &Client, objects: &Objects<'_>, deadline: Instant) -> Result<Pod, NoPod> {
@@ -84,18 +102,28 @@ async fn started(client: &Client, objects: &Objects<'_>, deadline: Instant) -> R
         sleep(POLL).await;
         let pod = with_timeout(api.get(&objects.name)).await?;
         let status = pod.status.clone().unwrap_or_default();
-        let state = status.container_statuses.into_iter().flatten().find_map(|it| it.state);
-        let state = state.unwrap_or_default();
+        // Such as `OutOfpods`, which no other image would change.
+        if let (Some(reason), Some("Failed")) = (&status.reason, status.phase.as_deref()) {
+            let message = status.message.unwrap_or_default();
+            return Err(NoPod::Rejected(Quoted::of(format!("{reason}: {message}"))));
+        }
+        let mut containers = status.container_statuses.into_iter().flatten();
+        let own = containers.find(|container| container.name == CONTAINER);
+        let state = own.and_then(|container| container.state).unwrap_or_default();
         if state.running.is_some() {
             return Ok(pod);
         }
-        let reason = state.waiting.and_then(|waiting| waiting.reason);
-        let has_failed = status.phase.is_some_and(|phase| phase != "Pending")
-            || reason.is_some_and(|reason| !CREATING.contains(&&*reason));
-        if has_failed || Instant::now() >= deadline {
+        let waiting = state.waiting.unwrap_or_default();
+        let failure = waiting.reason.filter(|reason| !CREATING.contains(&reason.as_str()));
+        if let Some(reason) = failure {
+            let message = waiting.message.unwrap_or_else(|| objects.image.into());
+            return Err(NoPod::DidNotStart(Quoted::of(format!("{reason}: {message}"))));
+        }
+        let has_ended = status.phase.is_some_and(|phase| phase != "Pending");
+        if has_ended || Instant::now() >= deadline {
             let warnings = status::warnings(client, &identity(&pod)).await;
             let said = Quoted::of(text::list(status::read(&pod, &warnings).waiting));
-            return Err(if has_failed {
+            return Err(if has_ended {
                 NoPod::DidNotStart(said)
             } else {
                 NoPod::Slow(START_LIMIT, said)

@@ -39,10 +39,18 @@ struct Provider {
     api_version: String,
     args: Option<Vec<Secret>>,
     env: Option<Vec<Variable>>,
-    token_attributes: Option<serde::de::IgnoredAny>,
+    token_attributes: Option<TokenAttributes>,
     /// Answers by the image name, registry or nothing that the provider said they hold for.
     #[serde(skip)]
     answers: Mutex<HashMap<String, Result<Keyring, Failure>>>,
+}
+
+/// Kubelet sends such a provider a token of the pod's service account, which the probe lacks.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TokenAttributes {
+    /// If false, kubelet also runs it with no token, for a pod that has no account.
+    require_service_account: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +93,8 @@ enum ProviderError {
     NotKubelets,
     #[error("not run: it needs the pod's service account token")]
     NeedsToken,
+    #[error("run without the pod's service account token, with which it may answer otherwise")]
+    RanWithoutToken,
     #[error("not run: {} is not root-owned, or others can write to it", .0.display())]
     NotRootOwned(PathBuf),
     #[error("{}: {}", .0.display(), .1)]
@@ -157,7 +167,12 @@ impl Providers {
         })
     }
 
-    pub async fn logins(&self, reference: &Reference, search: &mut LoginSearch) -> Vec<Login> {
+    pub async fn logins(
+        &self,
+        reference: &Reference,
+        is_for_pod: bool,
+        search: &mut LoginSearch,
+    ) -> Vec<Login> {
         search.unread.extend(self.unread.iter().cloned());
         let paths = self.kubelet.as_ref().and_then(|kubelet| kubelet.providers.as_ref());
         search.provider_dir = paths.map(|(_, directory)| directory.clone());
@@ -166,7 +181,13 @@ impl Providers {
             |provider: &&Provider| provider.match_images.iter().any(|key| key_matches(key, &name));
         for provider in self.all.iter().filter(is_for_image) {
             let source = provider.source();
-            match self.answer(provider, reference).await {
+            let answer = self.answer(provider, reference).await;
+            let has_run = matches!(answer, Ok(_) | Err(Failure::Broken(_)));
+            if has_run && is_for_pod && provider.token_attributes.is_some() {
+                let doubt = LoginProblem::new(source.clone(), ProviderError::RanWithoutToken);
+                search.unread.push(doubt);
+            }
+            match answer {
                 Ok(keyring) => logins.extend(keyring.lookup(reference)),
                 Err(Failure::NotRun(why)) => search.unread.push(LoginProblem { source, why }),
                 Err(Failure::SwitchedOff) => {
@@ -202,6 +223,7 @@ impl Providers {
             | E::Exit(_)
             | E::NotKubelets
             | E::NeedsToken
+            | E::RanWithoutToken
             | E::NotRootOwned(_)
             | E::Slow => Failure::NotRun(why),
         }
@@ -235,7 +257,8 @@ impl Providers {
         if !kubelet.genuine || provider.name.contains('/') {
             return Err(ProviderError::NotKubelets);
         }
-        if provider.token_attributes.is_some() {
+        let attributes = provider.token_attributes.as_ref();
+        if attributes.is_some_and(|token| token.require_service_account != Some(false)) {
             return Err(ProviderError::NeedsToken);
         }
         let path = directory.join(&provider.name);

@@ -98,6 +98,7 @@ impl Credentials {
         &self,
         reference: &Reference,
         pod: &PullSecrets,
+        is_for_pod: bool,
     ) -> (Vec<Identity>, LoginSearch) {
         let mut search = LoginSearch {
             searched: [pod.keyring.lists(), &self.lists()].concat(),
@@ -124,7 +125,7 @@ impl Credentials {
             found.retain(|login| !is_replaced(login));
             found.extend(own);
         }
-        found.extend(self.providers.logins(reference, &mut search).await);
+        found.extend(self.providers.logins(reference, is_for_pod, &mut search).await);
         let mut logins = Vec::<Login>::new();
         for login in found {
             let is_same =

@@ -40,7 +40,7 @@ pub async fn find(
     let (identities, search) = if is_sandbox {
         (vec![Identity::Runtime], LoginSearch::default())
     } else {
-        context.settings.credentials.for_image(reference, &job.secrets).await
+        context.settings.credentials.for_image(reference, &job.secrets, job.is_for_container).await
     };
     let keys: Vec<_> = context.client.rules.logins.keys().map(Quoted::of).collect();
     let source = context.client.rules.logins_source.clone().filter(|_| !keys.is_empty());

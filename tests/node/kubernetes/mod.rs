@@ -3,7 +3,9 @@
 
 mod admission;
 mod audit;
+mod balancer;
 mod benchmark;
+mod beside_kubectl;
 mod chart;
 mod compare;
 mod daemonset;
@@ -13,6 +15,7 @@ mod false_answers;
 mod hung;
 mod incidents;
 mod logins;
+mod obstacles;
 mod pod;
 mod podless;
 mod probe_pods;

@@ -1,7 +1,9 @@
 //! Runs the binary under test.
 
 use std::{
+    collections::BTreeMap,
     fmt,
+    io::Write,
     process::{Child, Command, Stdio},
     sync::mpsc,
     thread,
@@ -104,6 +106,23 @@ impl Node {
             panic!("the probe printed the secret {secret:?}: {line}");
         }
         Run { code: output.status.code(), stdout, stderr }
+    }
+
+    /// Sends a request as a client does, and gives each job's last result.
+    #[track_caller]
+    pub fn ask(&self, request: &Value) -> Vec<Value> {
+        let mut command = self.command(&["answer-request", "--place=agent"]);
+        let mut probe = command.stdin(Stdio::piped()).spawn().unwrap();
+        let mut input = probe.stdin.take().unwrap();
+        writeln!(input, "{request}").unwrap();
+        let run = self.finish(probe);
+        let mut results = BTreeMap::new();
+        for line in run.assert(0, &[]).stdout.lines().skip(1).filter(|line| !line.is_empty()) {
+            let part: Value = serde_json::from_str(line).unwrap();
+            let jobs = part["first_job"].as_u64().unwrap()..;
+            results.extend(jobs.zip(items(&part["results"]).iter().cloned()));
+        }
+        results.into_values().collect()
     }
 
     /// Runs the probe on the node as it is, with or without a containerd.

@@ -133,15 +133,24 @@ impl Proxy {
         }
     }
 
-    /// No authentication, and only names: the proxy must be the one to resolve them.
+    /// It takes only names: the proxy must be the one to resolve them.
     fn serve_socks(&self, client: &TcpStream) -> io::Result<()> {
         let read = |count: u8| {
             let (mut client, mut bytes) = (client, vec![0; count.into()]);
             client.read_exact(&mut bytes).map(|()| bytes)
         };
         let send = |bytes: &[u8]| { client }.write_all(bytes);
-        read(read(2)?[1])?;
-        send(&[5, 0])?;
+        let offers_login = read(read(2)?[1])?.contains(&2);
+        let wanted = lock(&self.state).login.filter(|_| offers_login);
+        send(&[5, if wanted.is_some() { 2 } else { 0 }])?;
+        if let Some(login) = wanted {
+            let given = [read(read(2)?[1])?, read(read(1)?[0])?];
+            if given != [login.user.as_bytes(), login.password.as_bytes()] {
+                lock(&self.state).refused_logins += 1;
+                return send(&[1, 1]);
+            }
+            send(&[1, 0])?;
+        }
         let host = String::from_utf8_lossy(&read(read(5)?[4])?).into_owned();
         let port = read(2)?;
         let upstream = self.dial(&host, u16::from_be_bytes([port[0], port[1]]));
