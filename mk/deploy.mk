@@ -43,7 +43,7 @@ test-kubernetes: kubernetes-deps image
 	$(call test-booted,kubernetes) kubernetes::$(ONLY) --skip benchmark
 
 # What CI runs on a cluster: `why` with and without agents, and the chart's permissions and upgrades.
-SHORT_CLUSTER_TESTS := why::demo why::a_user_who_may_only_read why::an_agent_answers \
+SHORT_CLUSTER_TESTS := cures::demo why::either_build why::a_user_who_may_only_read why::an_agent_answers \
 	chart::every_value chart::an_earlier_release events::only_the_named_secrets \
 	daemonset::the_packages_agent false_answers::a_mistyped_namespace admission::a_runtime_class \
 	beside_kubectl::
@@ -57,7 +57,7 @@ test-kubernetes-short: kubernetes-deps
 
 # The scenes go to standard error, and the test harness's own lines to standard output.
 demo-why: kubernetes-deps static
-	@$(call test-booted,kubernetes) --exact kubernetes::why::demo --nocapture 2>&1 >/dev/null
+	@$(call test-booted,kubernetes) --exact kubernetes::cures::demo --nocapture 2>&1 >/dev/null
 
 bench-event: kubernetes-deps image
 	$(call test-booted,kubernetes) kubernetes::benchmark --nocapture

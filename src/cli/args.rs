@@ -218,7 +218,7 @@ pub enum OutputFormat {
     Json,
     /// One line an image, stage first
     Line,
-    /// The shell script that makes the fix on this node; only for check and ask
+    /// The shell script that makes the fix; only for why, check and ask
     Script,
 }
 

@@ -9,6 +9,7 @@ mod command;
 mod compare;
 mod complete;
 mod consent;
+mod cures;
 mod documents;
 mod error;
 mod explain;
@@ -22,5 +23,6 @@ pub mod show;
 mod signals;
 pub mod values;
 mod why;
+mod why_cures;
 
 pub use run::main;

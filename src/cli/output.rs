@@ -89,6 +89,9 @@ pub fn write_answer(
     detail: Detail,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    if let Some(columns) = terminal_columns().filter(|_| format == OutputFormat::Text) {
+        render::fit_terminal(columns);
+    }
     match (format, answer) {
         (OutputFormat::Text, _) => answer.write_text(about, detail, out),
         (OutputFormat::Markdown, _) => render::markdown::render(answer, about, detail, out),
@@ -97,4 +100,10 @@ pub fn write_answer(
         (OutputFormat::Script, Answer::Check(report)) => render::script::render(report, out),
         (OutputFormat::Script, _) => Err(io::Error::other(UsageError::NoScript)),
     }
+}
+
+fn terminal_columns() -> Option<usize> {
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured = || rustix::termios::tcgetwinsize(io::stdout()).ok().map(|it| it.ws_col.into());
+    given.or_else(measured).filter(|&columns| columns > 0)
 }

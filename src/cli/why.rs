@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    args::ViewArg,
+    args::{OutputFormat, ViewArg},
     cluster_args::WhyArgs,
     error::{Outcome, UsageError},
     log,
     nodes::Nodes,
-    output,
+    output, why_cures,
 };
 use crate::{
     explain,
@@ -22,11 +22,10 @@ use crate::{
     model::{
         FetchedSecret, PodImage, Quoted, SecretContent, TroubledPod, Wait, WaitingImage, text,
     },
-    render::Answer,
+    render::{self, Answer},
 };
 
 pub async fn run(args: WhyArgs) -> Outcome {
-    output::refuse_script(args.output)?;
     log::for_command(args.output.verbose);
     let (scope, reach) = (&args.scope, &args.reach);
     let workloads = workloads(&args)?;
@@ -88,7 +87,14 @@ pub async fn run(args: WhyArgs) -> Outcome {
     let mut report = WhyReport::new(&plan, &answers, found.pod_count);
     report.namespace_unseen = found.namespace_unseen.map(|error| error.to_string());
     report.subject = subject;
+    report.namespace = query.namespace.as_ref().map(|namespace| Quoted::of(namespace).to_string());
+    let kubectl = why_cures::kubectl(&reach.connect, &cluster);
+    report.script_command = why_cures::script_command(&args, &kubectl);
+    why_cures::add(&mut report, &plan, &client, &caller, &kubectl).await;
     let code = report.verdict().exit_code();
+    if args.output.format == OutputFormat::Script {
+        return output::print(code, |out| render::why::render_script(&report, &kubectl, out));
+    }
     output::print_from_cluster(code, &Answer::Why(report), &client, cluster, args.output).await
 }
 

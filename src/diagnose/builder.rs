@@ -22,6 +22,7 @@ impl Finding {
             rehearsed: false,
             is_unrelated: false,
             has_steps: false,
+            did_not_recur: false,
             push_to: None,
             mistake: None,
         }

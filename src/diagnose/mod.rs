@@ -9,6 +9,7 @@ mod builder;
 pub mod catalog;
 mod containerd;
 mod context;
+pub mod cure;
 pub mod event;
 mod file;
 pub mod forecast;

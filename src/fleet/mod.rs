@@ -3,6 +3,7 @@
 pub mod audit;
 mod cluster;
 pub mod compare;
+pub mod cure;
 mod problem;
 mod run;
 pub mod why;

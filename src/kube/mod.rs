@@ -7,6 +7,7 @@ mod admission;
 pub mod agents;
 pub mod client;
 pub mod cluster;
+pub mod cure;
 mod error;
 #[cfg(feature = "node")]
 pub mod events;

@@ -34,6 +34,9 @@ pub struct Finding {
     /// The fix has lines to type. Like `is_unrelated`, it is no part of the JSON.
     #[serde(skip)]
     pub has_steps: bool,
+    /// Kubelet's last pull failed with this cause, and every step passes now.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub did_not_recur: bool,
     /// The name to push the image to, when a mirror lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push_to: Option<String>,

@@ -6,6 +6,7 @@ mod agent_status;
 mod cause;
 mod classified;
 pub mod containerd;
+pub mod cure;
 mod digest;
 mod duration;
 mod facts;

@@ -8,7 +8,8 @@ use super::{
 };
 
 /// The part of a pod that needs an image, with its name in the pod's spec.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ImageUser {
     Sandbox,
     Volume(String),

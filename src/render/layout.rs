@@ -1,18 +1,34 @@
 //! What the text renderers share: the width, the styles, and labelled paragraphs.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::OnceLock,
+};
 
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
 use crate::model::{Finding, Node, SettingsView, Verdict, text};
 
+/// The longest line, however wide the terminal is.
 pub const WIDTH: usize = 100;
+const NARROWEST: usize = 60;
 pub const PASSED: Style = AnsiColor::Green.on_default();
 pub const FAILED: Style = AnsiColor::Red.on_default().bold();
 pub const WARNED: Style = AnsiColor::Yellow.on_default();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
+
+static COLUMNS: OnceLock<usize> = OnceLock::new();
+
+/// Has all text that follows wrapped to a terminal of this many columns.
+pub fn fit_terminal(columns: usize) {
+    COLUMNS.get_or_init(|| columns.clamp(NARROWEST, WIDTH));
+}
+
+pub fn width() -> usize {
+    COLUMNS.get().copied().unwrap_or(WIDTH)
+}
 
 pub fn mark(verdict: Verdict) -> (char, Style) {
     match verdict {
@@ -45,7 +61,7 @@ pub fn field(
         let lines = if paragraph.starts_with("  ") {
             vec![paragraph.into()]
         } else {
-            wrap(paragraph, WIDTH - margin)
+            wrap(paragraph, width() - margin)
         };
         for line in lines {
             match label.take() {
@@ -129,7 +145,7 @@ pub fn grounds(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
         let mut key = key.replace('_', " ");
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         for item in items.iter().map(plain) {
-            for line in wrap(&item, WIDTH.saturating_sub(MARGIN + key_width).max(40)) {
+            for line in wrap(&item, width().saturating_sub(MARGIN + key_width).max(30)) {
                 writeln!(
                     out,
                     "  {BOLD}{:1$}{BOLD:#}{DIM}{key:key_width$}{DIM:#}{line}",

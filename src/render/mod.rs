@@ -26,3 +26,4 @@ pub mod waterfall;
 pub mod why;
 
 pub use answer::{Answer, Detail, ExplainReport, NotAnAnswer};
+pub use layout::fit_terminal;

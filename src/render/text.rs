@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    layout::{self, BOLD, DIM, FAILED, MARGIN, PASSED, WARNED, WIDTH},
+    layout::{self, BOLD, DIM, FAILED, MARGIN, PASSED, WARNED},
     trail,
 };
 use crate::{
@@ -156,8 +156,9 @@ fn headline(group: &[&ImageResult], out: &mut dyn Write) -> io::Result<()> {
             )?;
         }
         let indent = if group.len() > 1 { 6 } else { 2 };
-        for line in
-            wanted_by(result).iter().flat_map(|objects| layout::wrap(objects, WIDTH - indent))
+        for line in wanted_by(result)
+            .iter()
+            .flat_map(|objects| layout::wrap(objects, layout::width() - indent))
         {
             writeln!(out, "{:indent$}{DIM}{line}{DIM:#}", "")?;
         }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::layout::{self, DIM, FAILED, PASSED, WARNED, WIDTH};
+use super::layout::{self, DIM, FAILED, PASSED, WARNED};
 use crate::{
     fleet::group_by,
     model::{ImageResult, Stage, Status, Step, text},
@@ -33,7 +33,7 @@ pub fn render(result: &ImageResult, verbose: bool, out: &mut dyn Write) -> io::R
             Status::Fail => ('✗', FAILED),
             Status::Skip => ('?', WARNED),
         };
-        let room = WIDTH - DETAIL_COLUMN - TIME_WIDTH;
+        let room = layout::width() - DETAIL_COLUMN - TIME_WIDTH;
         let lines = layout::wrap(&step.detail, room);
         write!(out, "  {style}{mark}{style:#} {:<10}{}", step.stage, lines[0])?;
         if step.duration_ms > 0 {
@@ -56,7 +56,7 @@ fn skipped_stages(result: &ImageResult, out: &mut dyn Write) -> io::Result<()> {
     for group in group_by(skipped, |&(reason, _)| reason) {
         let stages = text::list(group.iter().map(|(_, stage)| stage));
         let paragraph = format!("{}: {stages}", group[0].0);
-        for (at, line) in layout::wrap(&paragraph, WIDTH - 4).iter().enumerate() {
+        for (at, line) in layout::wrap(&paragraph, layout::width() - 4).iter().enumerate() {
             writeln!(out, "  {DIM}{} {line}{DIM:#}", if at == 0 { '·' } else { ' ' })?;
         }
     }

@@ -210,6 +210,7 @@ impl Wire<proto::Finding> for Finding {
             rehearsed: message.rehearsed,
             is_unrelated: false,
             has_steps: false,
+            did_not_recur: false,
             push_to: message.push_to,
             mistake: message.mistake.and_then(|json| serde_json::from_str(&json).ok()),
         })

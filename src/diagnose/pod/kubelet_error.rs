@@ -22,6 +22,7 @@ pub fn did_not_recur(error: &KubeletError) -> Finding {
     );
     let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary)
         .fix("Kubelet tries again within five minutes, or at once in a new pod.");
+    let finding = Finding { did_not_recur: true, ..finding };
     match error.cause().map(catalog::entry) {
         Some(entry) => finding.and(entry.meaning).fix(format!("If it fails again: {}", entry.fix)),
         None => finding,

@@ -1,6 +1,6 @@
 //! The answer of `why`, field for field as `--output json` prints it.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,10 +12,11 @@ use crate::{
         from_caller::{self, Unseen},
         unseen,
     },
-    fleet::problem::{Problem, group_by},
     model::{
         FetchedSecret, ImageResult, PodPresence, PodSecrets, Quoted, SCHEMA_VERSION, TroubledPod,
-        Verdict, text,
+        Verdict,
+        cure::{Cure, Manager},
+        text,
     },
 };
 
@@ -25,10 +26,19 @@ pub struct WhyReport {
     /// What was asked about, such as `deployment/web`.
     #[serde(default = "unknown_subject")]
     pub subject: String,
+    /// None for the whole cluster.
+    #[serde(default)]
+    pub namespace: Option<String>,
     /// With those that run well, which are not listed.
     pub pods_checked: usize,
-    /// Those that have a pull problem.
+    /// Those that have a pull problem, or have had one until just now.
     pub pods: Vec<PodAnswer>,
+    /// One for each image of each workload that has one.
+    #[serde(default)]
+    pub cures: Vec<Cure>,
+    /// The command that prints the cures as a script.
+    #[serde(default)]
+    pub script_command: String,
     /// Those that are held up by something else.
     pub other_pods: Vec<OtherPod>,
     /// No pod was found, and this is why it is not known whether the namespace exists.
@@ -43,6 +53,9 @@ pub struct PodAnswer {
     pub node: String,
     /// `NAMESPACE/KIND/NAME`.
     pub workload: String,
+    /// Who would undo a patch of the workload. It is looked up only where a patch may be the fix.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub managed_by: Option<Manager>,
     /// Every result comes from a probe on that node.
     pub seen_from_node: bool,
     pub results: Vec<ImageResult>,
@@ -64,9 +77,6 @@ pub struct OtherPod {
 fn unknown_subject() -> String {
     "What was checked".into()
 }
-
-/// The results that have one problem. There is at least one, and the first is the best seen.
-pub type Block<'a> = Vec<(&'a PodAnswer, &'a ImageResult)>;
 
 impl WhyReport {
     pub fn new(plan: &Plan, answers: &Answers, pods_checked: usize) -> Self {
@@ -96,6 +106,7 @@ impl WhyReport {
                     name,
                     node,
                     workload,
+                    managed_by: None,
                     seen_from_node,
                     results,
                     presence: pod.presence,
@@ -106,7 +117,10 @@ impl WhyReport {
             schema_version: SCHEMA_VERSION,
             subject: unknown_subject(),
             pods_checked,
+            namespace: None,
             pods,
+            cures: Vec::new(),
+            script_command: String::new(),
             other_pods,
             namespace_unseen: None,
         }
@@ -116,18 +130,6 @@ impl WhyReport {
         let results = self.pods.iter().flat_map(|pod| &pod.results);
         let doubt = self.namespace_unseen.as_ref().map(|_| Verdict::Incomplete);
         results.map(|result| result.verdict).chain(doubt).max().unwrap_or(Verdict::Pass)
-    }
-
-    /// Failures first, and of those the one that stops the most pods.
-    pub fn blocks(&self) -> Vec<Block<'_>> {
-        let all = self.pods.iter().flat_map(|pod| pod.results.iter().map(move |it| (pod, it)));
-        let stuck = all.filter(|(_, result)| result.verdict != Verdict::Pass);
-        let mut blocks = group_by(stuck, |&(_, result)| (result.verdict, Problem::behind(result)));
-        for block in &mut blocks {
-            block.sort_by_key(|(pod, _)| !pod.seen_from_node);
-        }
-        blocks.sort_by_key(|block| Reverse((block[0].1.verdict, block.len())));
-        blocks
     }
 }
 

@@ -8,6 +8,7 @@ mod benchmark;
 mod beside_kubectl;
 mod chart;
 mod compare;
+mod cures;
 mod daemonset;
 mod developer;
 mod events;

@@ -16,7 +16,7 @@ use crate::{
     support::{Cut, ImageSpec, Node, Response, Run, items, write},
 };
 
-const HOME: &str = "/run/user";
+pub const HOME: &str = "/run/user";
 
 /// The command with which an unprivileged user runs `program`, as the holder of `kubeconfig`.
 pub fn as_user(program: &str, kubeconfig: &str) -> Vec<String> {
@@ -84,42 +84,41 @@ fn results_of(run: &Run, workload: &str) -> Vec<Value> {
     pods.map(|pod| pod["results"][0].clone()).collect()
 }
 
-/// `make demo-why` shows what this writes to standard error.
 #[test]
 #[ignore = "make test-kubernetes"]
-fn demo() {
+fn either_build_probes_on_the_node_and_leaves_nothing() {
     without_agents(|node| {
-        let private = node.registry("private.shop.test");
+        let private = node.registry("private.store.test");
         private.require(CI);
         private.push("checkout:1");
         node.keep_secret(STALE);
-        let (cut, layer) = (node.registry("far.shop.test"), ImageSpec::random_layer(3 << 20));
+        let (cut, layer) = (node.registry("far.store.test"), ImageSpec::random_layer(3 << 20));
         let image = ImageSpec::with_layers(vec![layer]).build();
         cut.push_image("search:1", &image);
         let layer = Response::ok("application/octet-stream", image.blobs[&image.layers[0]].clone());
         cut.answer(&image.layers[0], layer.cut(1 << 20, Cut::Close));
-        let shop = Tenant::new("shop");
-        shop.pull_secret("login", "private.shop.test", STALE);
-        shop.deployment("checkout", "private.shop.test/checkout:1", 2, with_secret("login"));
-        shop.deployment("search", "far.shop.test/search:1", 1, |_| {});
-        shop.deployment("healthy", BUSYBOX, 1, |_| {});
-        shop.await_stuck(3);
-        kubectl(&["rollout", "status", "-n=shop", "deployment/healthy"]);
+        let store = Tenant::new("store");
+        store.pull_secret("login", "private.store.test", STALE);
+        store.deployment("checkout", "private.store.test/checkout:1", 2, with_secret("login"));
+        store.deployment("search", "far.store.test/search:1", 1, |_| {});
+        store.deployment("healthy", BUSYBOX, 1, |_| {});
+        store.await_stuck(3);
+        kubectl(&["rollout", "status", "-n=store", "deployment/healthy"]);
 
         // The second is linked to glibc, as `cargo install` leaves it.
         for program in [&binary(), env!("CARGO_BIN_EXE_pullprobe")] {
             let (user, before) = (as_user(program, &admins_kubeconfig()), objects());
             let (began, asked) = (Instant::now(), private.log().len());
-            let run = run_as(node, &user, &["why", "-n", "shop", "-o", "json"]);
+            let run = run_as(node, &user, &["why", "-n", "store", "-o", "json"]);
             println!("{program} answered in {:.1?}", began.elapsed());
             run.assert(1, &[]);
-            let [first, second] = &results_of(&run, "shop/deployment/checkout")[..] else {
+            let [first, second] = &results_of(&run, "store/deployment/checkout")[..] else {
                 panic!("{run}")
             };
             assert_eq!(first["failure"]["cause"], "auth.bad_credentials", "{run}");
-            assert_holds(&first["failure"].to_string(), &["shop/login"]);
+            assert_holds(&first["failure"].to_string(), &["store/login"]);
             assert_eq!(first, second, "the two pods share a probe");
-            let search = results_of(&run, "shop/deployment/search");
+            let search = results_of(&run, "store/deployment/search");
             assert_eq!(search[0]["failure"]["cause"], "layers.truncated", "{run}");
             assert!(items(&run.report()["pods"]).iter().all(|pod| pod["seen_from_node"] == true));
             assert!(!run.stdout.contains("healthy") && private.log().len() > asked, "{run}");
@@ -127,20 +126,13 @@ fn demo() {
             assert_eq!(objects(), before);
         }
 
-        for (args, code, term) in [
-            (&["-n", "shop"][..], 1, "2 pods"),
-            (&["-n", "shop", "deploy/healthy"], 0, "no pull problem"),
-        ] {
-            let run = why(node, args);
-            run.assert(code, &[term]);
-            eprint!("\n$ kubectl pullprobe why {}\n{}{}", args.join(" "), run.stderr, run.stdout);
-        }
+        why(node, &["-n", "store", "deploy/healthy"]).assert(0, &["no pull problem"]);
         assert_eq!(
             items(&why(node, &["-A", "-l=app=search", "-o=json"]).report()["pods"]).len(),
             1
         );
-        assert_holds(&why(node, &["-n=shop", "sts/absent"]).assert(2, &[]).stderr, &["not found"]);
-        kubectl(&["delete", "deployments", "--all", "-n=shop"]);
+        assert_holds(&why(node, &["-n=store", "sts/absent"]).assert(2, &[]).stderr, &["not found"]);
+        kubectl(&["delete", "deployments", "--all", "-n=store"]);
     });
 }
 

@@ -1,0 +1,72 @@
+//! A problem in a few words, for a table's row.
+
+use super::{node::is_for_node, steps::obstacle};
+use crate::{
+    diagnose::mistake,
+    model::{
+        Finding, Mistake, Stage,
+        cure::{Change, Cure, ImageOrigin, Manager, Obstacle, RestartReason},
+        text,
+    },
+};
+
+const LIMIT: usize = 200;
+
+/// What is wrong, and what works instead.
+pub fn row(finding: &Finding, cure: Option<&Cure>) -> String {
+    let wrong = finding.mistake.as_deref().and_then(mistake::row).unwrap_or_else(|| {
+        let host = finding.host.as_ref().map(|host| format!(" at {host}")).unwrap_or_default();
+        format!("{}{host}", finding.cause)
+    });
+    let tried = cure.is_some_and(|cure| cure.proposal.tried);
+    let words = match cure.and_then(|cure| cure.proposal.changes.first()) {
+        Some(Change::AddSecret { name }) if tried => format!("{wrong}; {name} works"),
+        Some(Change::SetImage { origin: ImageOrigin::Revision { number, .. }, .. }) if tried => {
+            format!("{wrong}; revision {number} pulls")
+        }
+        Some(Change::PullIfNotPresent { is_on_node: true }) => {
+            "the node has the image, but the policy is Always".into()
+        }
+        Some(Change::AwaitRollout) => format!("{wrong}, in an earlier revision"),
+        Some(Change::Restart { reason }) => match reason {
+            RestartReason::Template => "the pod is older than the workload's template".into(),
+            RestartReason::SecretChanged(name) if tried => {
+                format!("fixed: secret {name} works now")
+            }
+            RestartReason::ImagePushed => "fixed: the image exists now".into(),
+            RestartReason::DidNotRecur => format!("{wrong}, yet it pulls now"),
+            RestartReason::SecretChanged(_) | RestartReason::ServiceAccount => wrong,
+        },
+        _ => wrong,
+    };
+    text::printable(&words, LIMIT)
+}
+
+/// Where the fix is made. `manager` is the workload's.
+pub fn place(finding: &Finding, cure: Option<&Cure>, manager: Option<&Manager>) -> String {
+    let workload = || manager.map_or("the workload".into(), ToString::to_string);
+    let place = match (cure, finding.mistake.as_deref()) {
+        (Some(cure), _) if obstacle(cure) == Some(Obstacle::Admission) => "a webhook",
+        (Some(cure), _) => match cure.proposal.changes.first() {
+            Some(Change::NewCredentials { managed_by: Some(manager), .. }) => {
+                return manager.to_string();
+            }
+            Some(Change::NewCredentials { replaces: Some(_), .. }) => "the secret",
+            Some(Change::NewCredentials { .. } | Change::CopySecret { .. }) => "a new secret",
+            Some(Change::Restart { .. }) => "a restart",
+            Some(Change::AwaitRollout) => "the rollout",
+            _ => return workload(),
+        },
+        _ if is_for_node(finding) => "the node",
+        (None, Some(Mistake::NoSecret { .. })) => return workload(),
+        (None, Some(Mistake::PullSecret { .. })) => "the secret",
+        (None, Some(Mistake::NoSuchTag { .. })) => "the tag",
+        (None, _) => match finding.stage {
+            Stage::Reference => return workload(),
+            Stage::Dns | Stage::Connect => "the network",
+            Stage::Tls | Stage::Auth | Stage::Manifest => "the registry",
+            _ => "see below",
+        },
+    };
+    place.into()
+}
