@@ -32,8 +32,8 @@ pub fn render(report: &Report, is_asked_for: bool, out: &mut dyn Write) -> io::R
     let slow = drawable().filter(|result| delay(result).is_some());
     match (slow.max_by_key(|result| delay(result)), &report.results[..]) {
         (Some(result), all) => waterfall(result, all.len(), out),
-        (None, [ImageResult { pull_estimate: Some(found), .. }]) => {
-            writeln!(out, "  {DIM}· {}{DIM:#}", estimate(*found))
+        (None, [only @ ImageResult { pull_estimate: Some(found), .. }]) => {
+            writeln!(out, "  {DIM}· {}{DIM:#}", estimate(*found, only))
         }
         (None, _) => Ok(()),
     }
@@ -43,8 +43,9 @@ fn time(millis: u64) -> String {
     text::duration(Duration::from_millis(millis))
 }
 
-fn estimate(PullEstimate { duration_ms, .. }: PullEstimate) -> String {
-    format!("kubelet's pull would take at least {} with no layer on the node", time(duration_ms))
+fn estimate(PullEstimate { duration_ms, .. }: PullEstimate, result: &ImageResult) -> String {
+    let node = if result.reused.is_some() { "on this node" } else { "with no layer on the node" };
+    format!("kubelet's pull would take at least {} {node}", time(duration_ms))
 }
 
 fn end(span: &TimelineSpan) -> u64 {
@@ -86,7 +87,7 @@ fn waterfall(result: &ImageResult, images: usize, out: &mut dyn Write) -> io::Re
         layout::field(label, style, &format!("{}{doubt}", slowest.summary), MARGIN, out)?;
         layout::field("fix", BOLD, slowest.fix.as_deref().unwrap_or_default(), MARGIN, out)?;
     }
-    let estimate = result.pull_estimate.map(estimate).unwrap_or_default();
+    let estimate = result.pull_estimate.map(|found| estimate(found, result)).unwrap_or_default();
     layout::field("estimate", BOLD, &estimate, MARGIN, out)
 }
 

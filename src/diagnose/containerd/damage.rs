@@ -4,7 +4,7 @@ use super::remedy::{collect_garbage, ctr};
 use crate::{
     diagnose::remedy::{place::is_talos, quote},
     model::{
-        Cause, Finding,
+        Cause, Finding, Reference,
         containerd::ContainerdNode,
         observation::{Damage, DamageKind, DamagedFile, DamagedFiles, LayerUsers, StoredImage},
         text,
@@ -113,7 +113,13 @@ fn remove_users(finding: Finding, users: &LayerUsers, node: &ContainerdNode<'_>)
         .with("images", images.iter().map(shown_name).collect::<Vec<_>>())
         .with("pods", pods)
         .fix("containerd reuses the damaged layer for as long as any image or container has it.");
-    if !pods.is_empty() {
+    let has_sandboxes = images.iter().any(|image| is_sandbox_image(image, node));
+    if has_sandboxes {
+        finding = finding.fix(
+            "The sandbox image has it, and so does every pod's sandbox. First drain the node, stop \
+             kubelet, and remove the sandboxes that are left (crictl rmp -af).",
+        );
+    } else if !pods.is_empty() {
         let mut shown = text::list(pods.iter().take(MAX_PODS_SHOWN));
         if pods.len() > MAX_PODS_SHOWN {
             shown.push_str(" and more");
@@ -127,6 +133,7 @@ fn remove_users(finding: Finding, users: &LayerUsers, node: &ContainerdNode<'_>)
     let lead = match images.len() {
         0 => "No image has it any more. Have containerd collect it".to_owned(),
         1 => "Remove the one image that has it, if it can be pulled or loaded again".to_owned(),
+        2 => "Remove both images that have it, if they can be pulled or loaded again".to_owned(),
         count => {
             format!("Remove all {count} images that have it, if they can be pulled or loaded again")
         }
@@ -139,8 +146,21 @@ fn remove_users(finding: Finding, users: &LayerUsers, node: &ContainerdNode<'_>)
     } else {
         finding.fix(format!("{lead}:")).lines(images.iter().flat_map(|image| remove(image, node)))
     };
-    let resume = if pods.is_empty() { "" } else { "Then uncordon the node, or start kubelet. " };
+    let is_stopped = has_sandboxes || !pods.is_empty();
+    let resume = if is_stopped {
+        "Then start kubelet if you stopped it, and uncordon the node. "
+    } else {
+        ""
+    };
     finding.fix(format!("{resume}The next pull unpacks the layer afresh."))
+}
+
+fn is_sandbox_image(image: &StoredImage, node: &ContainerdNode<'_>) -> bool {
+    let Ok(sandbox) = node.sandbox_image().parse::<Reference>() else { return false };
+    image
+        .names
+        .iter()
+        .any(|name| name.as_str().parse().is_ok_and(|name: Reference| name == sandbox))
 }
 
 /// CRI keeps an image under each of its names, and under its ID.

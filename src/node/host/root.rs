@@ -202,7 +202,8 @@ impl Root {
 }
 
 pub fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    // Most files then take one read, where an empty buffer grows from 32 bytes.
+    let mut bytes = Vec::with_capacity(8 << 10);
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "larger than the limit of 8 MiB"));

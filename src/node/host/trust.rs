@@ -4,24 +4,23 @@ use std::{collections::HashSet, path::Path};
 
 use super::Root;
 use crate::{
-    model::profile::{Anchor, Env, ROOT_BUNDLES, ROOT_DIRECTORIES, SystemRoots},
-    net::tls::pem::parse_anchors,
+    model::profile::{Env, ROOT_BUNDLES, ROOT_DIRECTORIES, SystemRoots},
+    net::tls::pem::{certificate_blocks, parse_anchor},
 };
 
 pub fn load_roots(root: &Root, env: &Env) -> SystemRoots {
     let (mut roots, mut seen) = (SystemRoots::default(), HashSet::new());
-    let mut add = |source: &Path, found: Vec<Anchor>| {
-        let before = roots.anchors.len();
-        roots.anchors.extend(found.into_iter().filter(|anchor| seen.insert(anchor.der.clone())));
-        roots.sources.push((source.to_owned(), roots.anchors.len() - before));
+    // A directory mostly repeats the bundle, so only a certificate that is new is parsed.
+    let mut read = |file: &Path| {
+        let pem = root.read(file).ok()?;
+        let new = certificate_blocks(&pem).filter(|der| seen.insert(der.clone()));
+        Some(new.filter_map(|der| parse_anchor(der, file)).collect::<Vec<_>>())
     };
-    let read = |file: &Path| Some(parse_anchors(&root.read(file).ok()?, file));
 
     let bundles = env.get("SSL_CERT_FILE").map_or(ROOT_BUNDLES.into(), |file| vec![file]);
-    match bundles.iter().map(Path::new).find_map(|file| Some((file, read(file)?))) {
-        Some((file, anchors)) => add(file, anchors),
-        None => add(bundles[0].as_ref(), Vec::new()),
-    }
+    let found = bundles.iter().map(Path::new).find_map(|file| Some((file, read(file)?)));
+    let (bundle, anchors) = found.unwrap_or((bundles[0].as_ref(), Vec::new()));
+    roots.add(bundle, anchors);
     let directories = env
         .get("SSL_CERT_DIR")
         .map_or(ROOT_DIRECTORIES.into(), |list| list.split(':').collect::<Vec<_>>());
@@ -29,8 +28,9 @@ pub fn load_roots(root: &Root, env: &Env) -> SystemRoots {
         let is_alias = |file: &Path| {
             root.link_target(file).is_some_and(|target| target.components().count() == 1)
         };
-        let files = root.list(directory).into_iter().filter(|file| !is_alias(file));
-        add(directory.as_ref(), files.filter_map(|file| read(&file)).flatten().collect());
+        let files =
+            root.list(directory).into_iter().filter(|file| file != bundle && !is_alias(file));
+        roots.add(directory.as_ref(), files.filter_map(|file| read(&file)).flatten().collect());
     }
     roots
 }

@@ -64,6 +64,14 @@ pub fn scenes() -> Vec<Scene> {
             "a power loss emptied a program that two pods have",
             damage(files("/app", Some(0), true, 12), Some(in_use)),
         ),
+        without_a_pull(
+            "a power loss emptied the sandbox image",
+            damage(files("/pause", Some(0), true, 1), Some(users(&["pause"], &[]))),
+        )
+        .node(|node| {
+            let RuntimeProfile::Containerd(containerd) = &mut node.runtime else { unreachable!() };
+            containerd.daemon.sandbox_image = format!("{UPSTREAM}/pause:0.9");
+        }),
         scene("a file that is no program was deleted")
             .stops(damage(files("/var/log/seed.log", None, false, 1), one_image())),
         without_a_pull("the snapshotter changed after a discard", damage(discarded, None)),
