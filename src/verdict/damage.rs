@@ -1,6 +1,6 @@
 //! The rules about damage to the node's own copy of an image.
 
-use crate::model::observation::{AttemptFailure, Damage, DamageKind, Fault, Footprint, Want};
+use crate::model::observation::{AttemptFailure, DamageKind, Fault, Footprint, Want};
 
 /// Whether an unpacked layer is worth comparing with its archive. A file system may also count
 /// less than it did for a sound layer, so this alone proves nothing.
@@ -10,8 +10,8 @@ pub fn is_suspect(recorded: Footprint, found: Footprint) -> bool {
 
 /// Whether no container can be expected to start from this copy. If one may, the probe cannot
 /// tell.
-pub fn stops_containers(damage: &Damage) -> bool {
-    match &damage.kind {
+pub fn stops_containers(kind: &DamageKind) -> bool {
+    match kind {
         DamageKind::Forgotten(_) | DamageKind::NoDirectory(_) => true,
         DamageKind::Files(files) => files.examples.iter().any(|file| file.is_program),
         DamageKind::Discarded { is_pulled_again, .. } => !is_pulled_again,
@@ -19,8 +19,14 @@ pub fn stops_containers(damage: &Damage) -> bool {
 }
 
 /// Whether the damage is still there after a pull that worked.
-pub fn outlasts_a_pull(damage: &Damage) -> bool {
-    !matches!(damage.kind, DamageKind::Discarded { .. })
+pub fn outlasts_a_pull(kind: &DamageKind) -> bool {
+    !matches!(kind, DamageKind::Discarded { .. })
+}
+
+/// Of several damaged layers, the one with the least rank is reported. What a pull would restore
+/// comes last, since that fix would leave the rest in place.
+pub fn rank(kind: &DamageKind) -> impl Ord + use<> {
+    (!outlasts_a_pull(kind), !stops_containers(kind))
 }
 
 /// Whether damage comes before the probe's own `failure`, on a node that has the lowest `held`
@@ -41,7 +47,7 @@ mod tests {
             Digest, PullPolicy,
             Verdict::{Fail, Incomplete, Pass},
             observation::{
-                Blob, DamagedFile, DamagedFiles, ImageLayer, Presence, Pull, RuntimePull,
+                Blob, Damage, DamagedFile, DamagedFiles, ImageLayer, Presence, Pull, RuntimePull,
                 StoreFault,
             },
         },
@@ -87,6 +93,12 @@ mod tests {
                 assert_eq!(judge(&pull, &node()).outcome.verdict(), expected, "{kind:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_damaged_program_is_reported_before_other_files_and_those_before_a_discarded_layer() {
+        let ranks = [emptied(true), emptied(false), discarded(false)].map(|kind| rank(&kind));
+        assert!(ranks[0] < ranks[1] && ranks[1] < ranks[2]);
     }
 
     #[test]

@@ -141,7 +141,7 @@ fn proves_failure(fault: &Fault) -> bool {
             matches!(fault, ImageFault::Miscounted { .. } | ImageFault::LabelTooLong { .. })
         }
         Fault::HeldUp(held_up) => held_up.is_sure,
-        Fault::Damage(damage) => super::damage::stops_containers(damage),
+        Fault::Damage(damage) => super::damage::stops_containers(&damage.kind),
         Fault::Store(fault, _) => !fault.is_probe_limit(),
         Fault::Disagreement(Disagreement::GetsPast { .. } | Disagreement::MirrorInDoubt)
         | Fault::Interrupted

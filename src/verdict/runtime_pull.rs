@@ -35,7 +35,7 @@ pub fn after(pull: &RuntimePull, walked: Outcome) -> (Outcome, Option<Problem>) 
         RuntimePull::Interrupted => return (Outcome::of(Fault::Interrupted), None),
         RuntimePull::Ended { outcome: Ok(()), .. } => {
             return match problem.as_ref().map(|problem| &problem.fault) {
-                Some(Fault::Damage(damage)) if outlasts_a_pull(damage) => (walked, None),
+                Some(Fault::Damage(damage)) if outlasts_a_pull(&damage.kind) => (walked, None),
                 Some(Fault::Damage(_)) => (Outcome::Pass, None),
                 _ => (Outcome::Pass, problem.map(|it| it.with(Note::RuntimePullWorked))),
             };

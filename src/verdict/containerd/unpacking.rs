@@ -53,7 +53,7 @@ pub fn reused_layers(held: usize, layers: usize, unpacking: Unpacking) -> usize 
 /// Whether a layer may have met this fault only because its stand-in parent is empty, as one does
 /// that has a hard link to a file of a lower layer.
 pub fn may_need_real_parent(fault: &Fault) -> bool {
-    matches!(fault.store(), Some(StoreFault::BadEntry(_)))
+    matches!(fault.store(), Some(StoreFault::BadEntry(_) | StoreFault::Corrupt(_)))
 }
 
 /// Whether a fault that took the large synthetic layer to show is one of an image whose base layer

@@ -1,6 +1,6 @@
 //! Reading the node's own copy of the layers that kubelet would reuse. It changes nothing.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +18,7 @@ use crate::{
         walk::{context::Context, fetch::Fetch},
     },
     registry::Plan,
-    verdict::damage::{is_suspect, leads, outlasts_a_pull},
+    verdict::damage::{is_suspect, leads, outlasts_a_pull, rank, stops_containers},
 };
 
 /// Whether a job goes as far as each file of the node's layers.
@@ -92,26 +92,45 @@ struct NodeCopy<'a> {
 }
 
 impl NodeCopy<'_> {
-    /// The lowest `held` layers are on record as unpacked.
+    /// The lowest `held` layers are on record as unpacked. It names the gravest damage, and the
+    /// users of the lowest, since a fix must begin there.
     async fn damage(&self, held: usize) -> Option<Fault> {
         let chain_ids: Vec<_> = chain_ids(self.diff_ids).collect();
-        let mut found = None;
-        for at in self.store.mounted_layers(held) {
-            if let Some(kind) = self.in_directory(at, &chain_ids[at]).await {
-                found = Some((at, kind));
+        let mounted = self.store.mounted_layers(held);
+        let mut found = self.in_directories(mounted.clone(), &chain_ids).await;
+        if !found.is_empty() {
+            // These are not mounted, but the next pull would copy them.
+            let below = self.in_directories(0..mounted.start, &chain_ids).await;
+            found.splice(..0, below);
+        }
+        if let Some(chain_id) = chain_ids.get(held) {
+            found.extend(self.in_records(held, chain_id).await);
+        }
+        let lowest = found.first()?.0;
+        let (at, kind) = found.into_iter().min_by_key(|(_, kind)| rank(kind))?;
+        let users =
+            if outlasts_a_pull(&kind) { self.users(&chain_ids[lowest]).await } else { None };
+        let chain_id = chain_ids[at].clone();
+        let damage = Damage { layer: at + 1, of: chain_ids.len(), chain_id, kind, users };
+        Some(Fault::Damage(Box::new(damage)))
+    }
+
+    /// The damage to these layers, up to the first that is enough to stop a container.
+    async fn in_directories(
+        &self,
+        layers: Range<usize>,
+        chain_ids: &[Digest],
+    ) -> Vec<(usize, DamageKind)> {
+        let mut found = Vec::new();
+        for at in layers {
+            let Some(kind) = self.in_directory(at, &chain_ids[at]).await else { continue };
+            let is_enough = stops_containers(&kind);
+            found.push((at, kind));
+            if is_enough {
                 break;
             }
         }
-        let (at, kind) = match found {
-            Some(found) => found,
-            None => self.in_records(held, chain_ids.get(held)?).await?,
-        };
-        let chain_id = chain_ids[at].clone();
-        let mut damage = Damage { layer: at + 1, of: chain_ids.len(), chain_id, kind, users: None };
-        if outlasts_a_pull(&damage) {
-            damage.users = self.users(&damage.chain_id).await;
-        }
-        Some(Fault::Damage(Box::new(damage)))
+        found
     }
 
     /// The damage that keeps the layer `at`, and those above it, from being on record as unpacked.
