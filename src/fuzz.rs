@@ -44,6 +44,7 @@ pub fn registry(data: &[u8]) {
     from_registry::manifests(data);
     from_registry::gist(data);
     from_registry::layer(data);
+    from_registry::program(data);
     from_registry::proxy_error(&text);
     from_registry::redaction(&text);
 }

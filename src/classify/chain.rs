@@ -88,6 +88,13 @@ impl Chain {
         self
     }
 
+    /// Whether it comes from making a container or a sandbox, with no pull on the way.
+    pub fn is_creating_container(&self) -> bool {
+        let has = |step| self.links.iter().any(|link| link.steps.contains(&step));
+        has(Step::Create)
+            && ![Step::Wrapper, Step::PullAndUnpack, Step::Resolve].into_iter().any(has)
+    }
+
     /// The link after which all is a server's own words. They may quote its own failed requests.
     pub fn answer(&self) -> Option<usize> {
         // After a fault, `unknown:` is containerd's name for its class, and no registry's code.

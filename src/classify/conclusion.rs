@@ -55,6 +55,9 @@ pub fn conclude(chain: &Chain) -> Option<Conclusion> {
     }
     let links = &chain.links[..];
     let whole = Path::through(links);
+    if chain.is_creating_container() && !whole.has(Step::Request) {
+        return in_creating(links, &whole);
+    }
     // A signature that could not be fetched is no refusal. One that has a bad certificate is.
     if whole.has(Step::Signature) && !whole.has(Step::Request) && !whole.has(Step::Answer) {
         return Some(Is(Cause::RefusedByPolicy));
@@ -62,13 +65,29 @@ pub fn conclude(chain: &Chain) -> Option<Conclusion> {
     if let Some(at) = chain.answer() {
         return from_answer(links, at).or_else(|| from_not_found(links, at));
     }
-    let known = links.iter().rev().find_map(|link| match link.fault {
-        Some(Fault::Known(conclusion)) => Some(conclusion),
-        _ => None,
-    });
     // A status from before the last request is that of some API which passed the error on.
     let request = links.iter().rposition(|link| link.steps.contains(&Step::Request));
-    known.or_else(|| from_answer(links, request.unwrap_or(0))).or_else(|| from_symptom(links))
+    known(links)
+        .or_else(|| from_answer(links, request.unwrap_or(0)))
+        .or_else(|| from_symptom(links))
+}
+
+fn known(links: &[Link]) -> Option<Conclusion> {
+    links.iter().rev().find_map(|link| match link.fault {
+        Some(Fault::Known(conclusion)) => Some(conclusion),
+        _ => None,
+    })
+}
+
+/// Of all that can fail in making a container, only what lies in the runtime's store counts.
+fn in_creating(links: &[Link], path: &Path) -> Option<Conclusion> {
+    let in_store = [Step::Unpack, Step::Extract, Step::Mount, Step::Unmount, Step::ContentStore];
+    let is_full = links.iter().any(|link| link.fault == Some(Fault::Symptom(Symptom::NoSpace)));
+    let has_store_step = in_store.into_iter().any(|step| path.has(step));
+    known(links).or_else(|| match from_symptom(links) {
+        _ if is_full => Some(Is(Cause::UnpackNoSpace)),
+        found => found.filter(|_| has_store_step),
+    })
 }
 
 /// Reads a server's answer, whose status is in link `from` or later.
@@ -184,6 +203,10 @@ fn on_the_way(path: &Path, symptom: Option<Symptom>) -> Option<Conclusion> {
             Is(Cause::Truncated)
         }
         (Some(Step::Tls), _) => Is(Cause::Handshake),
+        (_, Some(Symptom::BadUrl)) if path.object() == Some(Object::Token) => {
+            Is(Cause::TokenService)
+        }
+        (_, Some(Symptom::BadUrl)) => At(Stage::Config),
         (_, Some(Refused)) => Is(Cause::Refused),
         (_, Some(Unreachable)) => Is(Cause::Unreachable),
         (_, Some(Symptom::HeaderTimeout)) => Is(match path.object() {
@@ -221,6 +244,11 @@ fn in_the_transfer(path: &Path, symptom: Option<Symptom>) -> Option<Conclusion> 
         (Some(Manifest) | None, Some(NotFound)) => Is(Cause::ManifestNotFound),
         (Some(Blob) | None, Some(TooShort | Symptom::UnexpectedEof | Symptom::Reset))
         | (Some(Blob), Some(Symptom::Closed)) => Is(Cause::Truncated),
+        (Some(Manifest), Some(Symptom::UnexpectedEof | Symptom::Closed | Symptom::Reset))
+            if step == Some(Step::Resolve) =>
+        {
+            Is(Cause::Reset)
+        }
         (Some(Blob), Some(Timeout | Deadline)) => Is(Cause::LayerStalled),
         _ if step == Some(Step::Unpack) => At(Stage::Unpack),
         (Some(Manifest), _) if path.has(Step::Download) => At(Stage::Manifest),

@@ -43,6 +43,11 @@ fn classified(chain: &Chain) -> Option<Classified> {
     Some(Classified { stage, cause, host: host::at_fault(chain.client_text(), stage, cause) })
 }
 
+/// Whether containerd has no way to unpack a layer of that media type.
+pub fn is_unknown_media_type(text: &str) -> bool {
+    text.contains("no processor for media-type")
+}
+
 /// The runtime's directory of temporary mounts, if `mount` lies in it.
 pub fn mount_directory(mount: &Path) -> Option<&Path> {
     mount.parent().filter(|directory| directory.ends_with("tmpmounts"))

@@ -45,6 +45,8 @@ pub enum Symptom {
     TooShort,
     WrongBytes,
     BadJson,
+    /// Go will not send a request to such a URL.
+    BadUrl,
     NoSpace,
     DiskError,
     Busy,
@@ -158,6 +160,7 @@ pub const KNOWN: &[(Fault, Scope, &str)] = &[
     (Known(Is(Cause::LayerStalled)), Pull, "because of no progress"),
     (Known(Is(Cause::Truncated)), Pull, "expected number of bytes | ^expected [0-9]+ bytes but"),
     (Known(Is(Cause::Truncated)), Any, "short read | unhandled content range | discard to offset"),
+    (Known(Is(Cause::StoreFailed)), Pull, "blob <digest> expected at"),
     // containerd logs this as it waits for another pull, so alone it is no failure.
     (Known(Is(Cause::StoreFailed)), Any, "^ref <[a-z]+> locked"),
     (
@@ -176,7 +179,9 @@ pub const KNOWN: &[(Fault, Scope, &str)] = &[
         Known(Is(Cause::SnapshotterFailed)),
         Pull,
         "snapshotter not loaded | no unpack platforms defined | layer not known \
-         | failed to convert whiteout | insufficient uids or gids",
+         | failed to convert whiteout | insufficient uids or gids | cannot be mapped to a host id \
+         | missing parent .* bucket | snapshot <digest> does not exist | missing a lower layer \
+         | layer does not exist | size for layer .* is unknown",
     ),
     (
         Known(Is(Cause::SnapshotterFailed)),
@@ -282,6 +287,7 @@ pub const SYMPTOMS: &[(Symptom, Scope, &str)] = &[
         "invalid character .{1,12} (looking for|after|in string|in literal|in numeric) \
          | unexpected end of json",
     ),
+    (Symptom::BadUrl, Any, "unsupported protocol scheme | no host in request url"),
     (Symptom::NoSpace, Any, "no space left | disk quota exceeded | not enough space on the disk"),
     (Symptom::DiskError, Any, "input/output error | read-only file system | needs cleaning"),
     (Symptom::Busy, Any, "resource busy"),

@@ -40,14 +40,14 @@ const FATAL_LINE: &str = "^(docker:)? (error response from daemon: | ctr: | fata
 /// Links that any program may print, and only a pull prints together. The tables mark the rest.
 const OF_A_PULL: &str = "failed to copy: (context|read|write) \
     | from daemon: (unauthorized|denied|unknown:) | failed to do request: (get|x509|tls|dial) \
+    | (from daemon:|desc=) (stat|lstat|open|symlink|mkdir) <snapshot> \
     | server message: (insufficient_scope|invalid_token) | insufficient_scope: auth \
     | unauthorized: (authentication required|incorrect username)";
 
 /// Failures that share a pull's words and are none.
 const NOT_A_PULL: &str = "failed to push | error pushing | error logging in | login attempt to \
     | probe (failed|errored) \
-    | unable to connect to the server | sandbox image <name>: image <name>: not found \
-    | create containerd container: (failed to (un)?mount|mount callback) | skip (loading )?plugin \
+    | unable to connect to the server | skip (loading )?plugin \
     | no plugins registered for | pull qps exceeded";
 
 /// A registry's other clients, whose errors read like a pull's: for charts, scans and admission.

@@ -20,12 +20,14 @@ mod normalize;
 mod pattern;
 mod refusal;
 mod rules;
+mod start;
 mod steps;
 
 pub use activity::{Activity, pulled_by};
 pub use agent_event::agent_finding;
 pub use error::{
-    busy_mount, committed_digest, error, is_forgotten_snapshot, mount_directory, unpack_error,
+    busy_mount, committed_digest, error, is_forgotten_snapshot, is_unknown_media_type,
+    mount_directory, unpack_error,
 };
 pub use kubelet_error::kubelet_error;
 pub use messages::{
@@ -33,3 +35,4 @@ pub use messages::{
 };
 pub use refusal::refusal_reason;
 pub use rules::release as release_rules;
+pub use start::{exec_error, is_log_error, start_error, start_symptom};

@@ -36,7 +36,7 @@ const MARKERS: &[(&str, &[&str])] = &[
     ("<manifest>", &["/manifests/"]),
     ("<manifest-type>", &[".manifest.", ".image.index."]),
     ("<layer-type>", &[".image.layer.", ".image.rootfs."]),
-    ("<snapshot>", &["io.containerd.snapshotter"]),
+    ("<snapshot>", &["io.containerd.snapshotter", "/docker/overlay2/", "/storage/overlay"]),
     ("<content>", &["io.containerd.content", "/getimageblob"]),
     ("<blob>", &["/blobs/", "/blobs-", "/sha256:", "/sha256/"]),
     ("<tmpmount>", &["tmpmounts/"]),

@@ -12,6 +12,8 @@ use crate::model::{Cause, Stage};
 pub enum Step {
     /// A wrapper around the whole pull, which says nothing of the stage.
     Wrapper,
+    /// Making a container or a sandbox, which can fail for much else than its image.
+    Create,
     /// containerd's fetch and unpack, which run side by side.
     PullAndUnpack,
     /// Finding the manifest for a name. No layer is fetched before it ends.
@@ -53,6 +55,12 @@ pub enum Step {
 
 /// Every row that matches a link counts, and a later row is the inner step.
 pub const STEPS: &[(Step, Scope, &str)] = &[
+    (
+        Step::Create,
+        Any,
+        "creat(e|ing) (a|the)? (pod)? (sandbox|container) | create containerd task | createcontainer",
+    ),
+    (Step::Create, Pull, "create containerd container:"),
     (
         Step::Wrapper,
         Pull,
@@ -120,11 +128,13 @@ pub const STEPS: &[(Step, Scope, &str)] = &[
         Pull,
         "(extract|register) layer | extraction (snapshot|layer) | <tmpmount>: \
          | adding layer with blob | committing the finished image | partially-pulled layer \
+         | stat (parent:|lower layer) | mount rootfs component | creating read-write layer \
+         | creating (overlay|aufs|zfs) mount | readlink <snapshot> \
          | processing tar file | create image rootfs | (while applying|apply) layer",
     ),
     (Step::HardLink, Any, "(^|:) link (<[a-z]+>)+:"),
     (Step::Decompress, Any, "(^|:) (gzip|flate|zstd): | archive/tar:"),
-    (Step::Mount, Any, "failed to mount"),
+    (Step::Mount, Any, "failed to mount | creating (overlay|aufs|zfs) mount"),
     (Step::Unmount, Any, "failed to unmount | remove <tmpmount>:"),
     (Step::Request, Any, "do request | (head|get|post) <(url|token|manifest|blob)> | dial tcp"),
     (Step::Proxy, Any, "proxyconnect | socks connect"),
@@ -193,4 +203,25 @@ pub const OWNERS: &[(Conclusion, Scope, &str)] = &[
     ),
     (At(Stage::Config), Any, "invalid proxy address"),
     (Is(Cause::RefusedByPolicy), Pull, "image verifier .* (blocked pull|returned error)"),
+    // Not Go's `fork/exec PATH`, with which the runtime reports a plugin or a program of its own.
+    (
+        Is(Cause::NoPlatform),
+        Pull,
+        "exec (<name>|[a-z0-9._-]+) (failed)? : exec format error | ^exec format error$ \
+         | (exec user|exec container|start container|starting container) process .* exec format err",
+    ),
+    (
+        Is(Cause::NotRunnable),
+        Pull,
+        "(spec|daemon|desc=|error): ? no command specified | <tmpmount>: no users found \
+         | containerd container: .* no users found | unable to find user .* in passwd file",
+    ),
+    // The runtime's own record of the image is gone or broken.
+    (
+        Is(Cause::StoreFailed),
+        Pull,
+        "failed to get image from containerd .* not found | sandbox image <name>: image <name>: not \
+         | (pod sandbox with name|creating container storage) .* image not known \
+         | locating item named .* for image with id | id or size of image .* is not set",
+    ),
 ];

@@ -68,7 +68,7 @@ impl Caller {
 fn off_node(job: &RequestedJob) -> RequestedJob {
     let search = match &job.wait {
         Wait::Failed(text) => kubelet_error::search(&classify::kubelet_error(text.as_ref())),
-        Wait::Creating | Wait::Other => None,
+        Wait::Creating | Wait::Other | Wait::CannotStart(_) => None,
     };
     let depth = job.depth.or((search == Some(Search::Unpack)).then_some(Depth::Sample));
     RequestedJob { depth, pull_policy: PullPolicy::Always, ..job.clone() }

@@ -454,6 +454,11 @@ pub fn entry(cause: Cause) -> Entry {
             "Run pullprobe IMAGE on the node, which names the damage and all that must be \
              removed. Removing one image does not cure a layer that others share.",
         ],
+        Cause::NotRunnable => [
+            "The image pulls, but has nothing that a container can start: its program is empty or \
+             a script with no #! line, it names no command, or its user does not exist.",
+            "Correct the image's entry point or USER and build it again, or set the pod's command.",
+        ],
         Cause::UnpackStalled => [
             "containerd did not finish unpacking a layer in time.",
             "Check the disk's latency, and any scanner that holds up file writes.",

@@ -4,6 +4,7 @@ pub mod brief_store;
 pub mod daemon;
 mod damage;
 mod earlier_pulls;
+pub mod import;
 pub mod notice;
 pub mod place;
 pub mod remedy;

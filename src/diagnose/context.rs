@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::model::{
     Reference,
     observation::{ConnectionLog, LoginSearch, RegistryFault},
-    profile::{NodeProfile, Route},
+    profile::{Address, NodeProfile, Route},
 };
 
 /// The pull that a fault belongs to.
@@ -16,6 +16,8 @@ pub struct PullContext<'a> {
     pub is_for_container: bool,
     pub route: &'a Route,
     pub logins: &'a LoginSearch,
+    /// The host that gave the name's digest.
+    pub resolved_by: Option<&'a Address>,
     /// One for each host that the pull tried to reach.
     pub connections: &'a [Arc<ConnectionLog>],
 }

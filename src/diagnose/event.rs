@@ -7,6 +7,7 @@
 mod logins;
 mod mistake;
 mod probed;
+mod start;
 #[cfg(test)]
 mod tests;
 
@@ -35,6 +36,9 @@ pub enum NeededBy<'a> {
 /// None if nothing is known to be wrong. A pod whose pull has failed always has one.
 pub fn diagnosis(probed: &Probed, needed_by: NeededBy<'_>) -> Option<PodDiagnosis> {
     let Probed { result, verdict, .. } = probed;
+    if verdict.is_about_start {
+        return start::diagnosis(result, verdict.start_symptom);
+    }
     let (outcome, cause) = match (result.verdict, result.reason(), &verdict.kubelet_error) {
         (Verdict::Fail, Some(failure), error) => {
             (failed(result, failure, error.as_ref()), Some(failure.cause))

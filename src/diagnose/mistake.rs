@@ -4,6 +4,7 @@ mod refusal;
 mod secret;
 
 pub(super) use self::refusal::{FIREWALL_FIX, LOCKED_FIX, role_for};
+use super::origin::{LOCALHOST, NOT_LOADED};
 use super::remedy::Command;
 use crate::model::{Finding, ImageResult, Mistake, ObjectName, Verdict, text};
 
@@ -30,6 +31,11 @@ pub fn row(mistake: &Mistake) -> Option<String> {
         }
         Mistake::NoSuchTag { tag, .. } => format!("no tag {tag}"),
         Mistake::NameMoved { image } => format!("moved to {image}"),
+        Mistake::WrongBuild { built_for, .. } => format!("its program is built for {built_for}"),
+        Mistake::NotRunnable { .. } => "the image has nothing that can start".into(),
+        Mistake::NotLoaded { .. } => "the image is not loaded on the node".into(),
+        Mistake::PullsLoadedImage { .. } => "a side-loaded image is pulled Always".into(),
+        Mistake::LocalhostIsTheNode { .. } => "localhost is the node itself".into(),
         Mistake::Unknown => return None,
     };
     Some(text::printable(&words, ROW_LIMIT))
@@ -85,6 +91,8 @@ pub(super) fn word(symptom: &Finding, mistake: &Mistake) -> Option<Finding> {
     let cause = symptom.cause;
     let found = |summary: String| Finding::new(cause, summary);
     Some(match mistake {
+        Mistake::NotLoaded { .. } => found(NOT_LOADED.meaning.into()).fix(NOT_LOADED.fix),
+        Mistake::LocalhostIsTheNode { .. } => found(LOCALHOST.meaning.into()).fix(LOCALHOST.fix),
         Mistake::NoSecret { registry } => secret::none(cause, registry),
         Mistake::PullSecret { secret, registry, flaw } => {
             secret::flawed(cause, secret, registry, flaw)?
@@ -117,6 +125,9 @@ pub(super) fn word(symptom: &Finding, mistake: &Mistake) -> Option<Finding> {
         | Mistake::MirrorPassword { .. }
         | Mistake::InvalidName { .. }
         | Mistake::NoSuchTag { .. }
+        | Mistake::WrongBuild { .. }
+        | Mistake::NotRunnable { .. }
+        | Mistake::PullsLoadedImage { .. }
         | Mistake::Unknown => return None,
     })
 }

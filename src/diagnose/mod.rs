@@ -17,6 +17,7 @@ pub mod from_caller;
 pub mod mention;
 pub mod mistake;
 mod net;
+mod origin;
 pub mod pasted;
 pub mod pod;
 mod registry;
@@ -24,6 +25,7 @@ mod remedy;
 pub mod repeats;
 mod report;
 mod runtime;
+pub mod start;
 #[cfg(test)]
 mod tests;
 pub mod unfinished;

@@ -1,6 +1,9 @@
 //! Wording for an error that is known only from its text, as `explain` reads it.
 
-use super::catalog::{self, Entry};
+use super::{
+    catalog::{self, Entry},
+    origin, start,
+};
 use crate::{
     classify::Context,
     model::{Cause, Quoted, Stage, text},
@@ -16,6 +19,12 @@ pub enum Detail {
     BrokenRule(Quoted),
     /// The directory under which containerd could not unmount.
     MountDirectory(Quoted),
+    /// The kernel refused the image's program.
+    ExecFormat,
+    /// No container could be made from an image that the node has.
+    NotCreated,
+    /// The image's registry is the node itself.
+    Localhost,
 }
 
 /// Reasons to doubt that an error made a pull fail.
@@ -40,14 +49,28 @@ pub fn advice(
     detail: Option<&Detail>,
     doubts: Doubts,
 ) -> Advice {
-    let Entry { meaning, fix } = cause.map_or_else(|| for_stage(stage), catalog::entry);
+    let Entry { meaning, fix } = match detail {
+        Some(Detail::ExecFormat) => start::EXEC_FORMAT,
+        Some(Detail::NotCreated) => start::NOT_CREATED,
+        Some(Detail::Localhost) => origin::LOCALHOST,
+        _ => cause.map_or_else(|| for_stage(stage), catalog::entry),
+    };
     let summary = match detail {
-        None => meaning.to_owned(),
         Some(Detail::BrokenRule(rule)) => format!("{meaning} Here {rule}."),
         Some(Detail::MountDirectory(path)) => format!("{meaning} The mount was under {path}."),
+        _ => meaning.to_owned(),
+    };
+    let question = match detail {
+        Some(Detail::ExecFormat | Detail::NotCreated) => {
+            "The text cannot tell a wrong build from a damaged copy. kubectl pullprobe why can."
+        }
+        Some(Detail::Localhost) => {
+            "The text cannot tell how the image was meant to reach the node."
+        }
+        _ => open_question(stage, cause),
     };
     let unknown = [
-        Some(open_question(stage, cause)),
+        Some(question),
         doubts.is_bare_tail.then_some("Nor does it show that this error comes from a pull."),
         doubts
             .is_passed_over

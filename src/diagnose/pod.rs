@@ -122,7 +122,11 @@ fn is_side_loaded(result: &ImageResult, pull_policy: PullPolicy) -> bool {
     pull_policy == PullPolicy::Always
         && result.present == Some(true)
         && result.digest.is_none()
-        && result.failure.as_ref().is_some_and(|failure| failure.stage > Stage::Config)
+        && !result.hosts.is_empty()
+        && result
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.stage > Stage::Config && failure.mistake.is_none())
 }
 
 fn other_node(node: Option<&Quoted>, here: &str) -> Finding {
@@ -148,7 +152,11 @@ fn other_node(node: Option<&Quoted>, here: &str) -> Finding {
 fn summary(report: &Report, pod: &PodDetails, is_on_this_node: bool) -> String {
     let PodDetails { name, status, .. } = pod;
     let has_failed = pod.waiting_images.iter().any(|it| matches!(it.wait, Wait::Failed(_)));
+    let cannot_start = pod.waiting_images.iter().any(|image| image.wait.start_failure().is_some());
     match report.verdict() {
+        Verdict::Fail if cannot_start && !has_failed => {
+            format!("{name} has an image that cannot be pulled or started here.")
+        }
         Verdict::Fail => format!("{name} has an image that cannot be pulled here."),
         Verdict::Incomplete if has_failed => {
             format!("Kubelet's last pull for {name} failed, and the probe could not confirm why.")

@@ -5,6 +5,7 @@ pub mod image;
 mod manifest;
 pub mod misplaced_login;
 pub mod mistake;
+pub mod odd_image;
 pub mod reference;
 pub mod refusal;
 pub mod transfer;
@@ -30,7 +31,8 @@ pub fn fault(fault: &RegistryFault, pull: &PullContext<'_>) -> Finding {
         Detail::LoginWithheld(withheld) => auth::withheld(fault, withheld, pull),
         Detail::NoToken { why, content_type } => auth::no_token(fault, *why, content_type),
         Detail::Refused(it) if fault.stage() == Stage::Auth => auth::token_refused(fault, it, pull),
-        Detail::Refused(it) => refusal::refused(fault, it, pull),
+        Detail::Refused(it) => odd_image::no_manifest_by_digest(fault, it, pull)
+            .unwrap_or_else(|| refusal::refused(fault, it, pull)),
         Detail::Daemon(said) => disagreement::on_host(fault, said, pull.node),
         Detail::Transfer(broken) => transfer::broken(fault, broken, pull.node),
         Detail::Altered { digest, size, content_type, encoding } => {

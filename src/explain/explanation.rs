@@ -8,7 +8,7 @@ use super::distinct::{self, PastedError};
 use crate::{
     classify,
     diagnose::pasted::{self, Advice, Detail, Doubts},
-    model::{Cause, Host, Redactor, Reference, Stage},
+    model::{Cause, Host, Redactor, Reference, Stage, StartSymptom},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -72,6 +72,17 @@ fn detail(error: &PastedError) -> Option<Detail> {
         let directory = classify::mount_directory(error.mount.as_ref()?)?;
         Some(Detail::MountDirectory(quote(directory.to_str()?)))
     } else {
-        None
+        let image = error.image.as_ref().and_then(|image| image.parse::<Reference>().ok());
+        let is_local = image.is_some_and(|image| image.registry.is_loopback())
+            && error.host.as_ref().is_none_or(Host::is_loopback);
+        match (error.cause, error.start) {
+            (Some(Cause::Refused), _) if is_local => Some(Detail::Localhost),
+            (Some(Cause::NoPlatform), Some(StartSymptom::ExecFormat)) => Some(Detail::ExecFormat),
+            (
+                Some(Cause::SnapshotterFailed | Cause::StoreFailed),
+                Some(StartSymptom::NotCreated(_)),
+            ) => Some(Detail::NotCreated),
+            _ => None,
+        }
     }
 }

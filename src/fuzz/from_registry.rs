@@ -8,7 +8,12 @@ use x509_parser::{asn1_rs::Any, parse_x509_certificate, prelude::FromDer};
 
 use super::inert::assert_inert;
 use crate::{
-    model::{Digest, Host, Platform, Redactor, observation::ProxyTrouble, profile::Anchor},
+    classify,
+    model::{
+        Digest, Host, Platform, Redactor,
+        observation::{Format, ProxyTrouble, interpreter},
+        profile::Anchor,
+    },
     net::tls::pem::parse_anchors,
     net::{
         proxy_report,
@@ -18,6 +23,7 @@ use crate::{
         footprint::{self, Space},
         layer_files::Comparison,
     },
+    node::host::{binfmt::Handler, image_archives},
     registry::{
         self, Challenge,
         manifest::{self, Config, ManifestKind},
@@ -47,6 +53,17 @@ pub fn layer(data: &[u8]) {
     if let Some(files) = compared.and_then(|compared| compared.damaged_files("/".into())) {
         assert!(files.examples.iter().all(|file| file.path.as_str().starts_with('/')));
     }
+}
+
+pub fn program(data: &[u8]) {
+    assert_eq!(Format::of(data) == Format::Script, interpreter(data).is_some());
+    let text = String::from_utf8_lossy(data);
+    let named = classify::exec_error(&text).and_then(|error| error.program);
+    assert!(named.is_none_or(|program| text.contains(&program)));
+    // Whatever the handler, it must not read past the file.
+    Handler::parse(&text).inspect(|handler| _ = handler.takes("/app".as_ref(), data));
+    let names = tar::Archive::new(data).entries().and_then(image_archives::names);
+    assert!(names.unwrap_or_default().len() <= data.len());
 }
 
 pub fn token(data: &[u8]) {

@@ -9,8 +9,9 @@ use crate::{
 pub fn waiting_job(job: Job, wait: &Wait) -> Job {
     let kubelet_error = match wait {
         Wait::Failed(text) => Some(kubelet_error(text.as_ref())),
-        Wait::Creating | Wait::Other => None,
+        Wait::Creating | Wait::Other | Wait::CannotStart(_) => None,
     };
     let awaited = if *wait == Wait::Creating { Awaited::Perhaps } else { Awaited::No };
-    Job { kubelet_error, awaited, ..job }
+    let start_failure = wait.start_failure().cloned().map(Box::new);
+    Job { kubelet_error, start_failure, awaited, ..job }
 }

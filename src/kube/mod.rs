@@ -12,6 +12,7 @@ mod error;
 #[cfg(feature = "node")]
 pub mod events;
 pub mod exec;
+mod failed_starts;
 pub mod inventory;
 #[cfg(feature = "node")]
 pub mod leases;

@@ -6,8 +6,9 @@ use kube::{Api, Client};
 use super::{
     client::with_timeout,
     error::{ApiError, quote},
+    failed_starts::with_waiting_images,
     secrets, status,
-    waiting::{images, waiting_images},
+    waiting::images,
 };
 use crate::model::{PodDetails, PodIdentity};
 
@@ -26,7 +27,7 @@ pub async fn fetch(client: &Client, namespace: &str, name: &str) -> Result<PodDe
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).map(quote),
         node_address: pod.status.as_ref().and_then(|it| it.host_ip.as_deref()?.parse().ok()),
         images: images(&pod),
-        waiting_images: waiting_images(&pod),
+        waiting_images: with_waiting_images(&pod),
         secrets,
         status: status::read(&pod, &warnings),
     })

@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
     error::ApiError,
-    list,
+    failed_starts, list,
     pod::identity,
     podless, probe_pod, pull_events,
     scope::{self, EmptyScope},
@@ -88,7 +88,8 @@ impl Query {
             let own = events.remove(&identity(pod).event_uid).unwrap_or_default();
             troubled(pod, own, Timestamp::now())
         };
-        let pods = pods.iter().map(read).chain(podless).collect();
+        let mut pods: Vec<_> = pods.iter().map(read).chain(podless).collect();
+        failed_starts::confirm(client, &mut pods).await;
         Ok(Found { pod_count, pods, namespace_unseen })
     }
 
@@ -177,7 +178,7 @@ pub fn troubled(pod: &Pod, mut events: Vec<Event>, now: Timestamp) -> TroubledPo
         }
         Wait::Failed(Some(_)) => Some(image),
         Wait::Creating => may_be_pulling(pod, &image.image, &events, age).then_some(image),
-        Wait::Other => None,
+        Wait::Other | Wait::CannotStart(_) => None,
     };
     let mut pulls: Vec<_> = waiting_images(pod).into_iter().filter_map(pull).collect();
     let is_pulling = |image: &str| pull_events::is_pulling(pod, image, &events) == Some(true);
@@ -194,6 +195,7 @@ pub fn troubled(pod: &Pod, mut events: Vec<Event>, now: Timestamp) -> TroubledPo
             });
         }
     }
+    failed_starts::add_to(&mut pulls, pod);
     let mut status = status::read(pod, &warnings);
     if events.iter().any(|event| event.reason.as_deref() == Some("Pulling")) {
         status.sandbox_error = None;

@@ -75,7 +75,7 @@ pub fn waiting_images(pod: &Pod) -> Vec<WaitingImage> {
 /// Of several containers with one image, the one that tells the most counts.
 fn rank(wait: &Wait) -> u8 {
     match wait {
-        Wait::Other => 0,
+        Wait::Other | Wait::CannotStart(_) => 0,
         Wait::Creating => 1,
         Wait::Failed(None) => 2,
         Wait::Failed(Some(_)) => 3,

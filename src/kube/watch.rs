@@ -12,9 +12,9 @@ use kube::{
 use super::{
     client::{self, ConnectOptions},
     error::{ApiError, ConnectError, quote},
+    failed_starts::with_waiting_images,
     pod::identity,
     running::{self, RunningPod},
-    waiting::waiting_images,
 };
 use crate::model::{PodIdentity, WaitingImage};
 
@@ -70,7 +70,7 @@ pub async fn run(
                     uids.extend(pod.metadata.uid.clone());
                 }
                 let running = reads_running.then(|| running::read(&pod)).flatten();
-                report(Change::Pod(identity(&pod), waiting_images(&pod), running));
+                report(Change::Pod(identity(&pod), with_waiting_images(&pod), running));
             }
             Some(Ok(Event::InitDone)) => report(Change::Listed(listing.take().unwrap_or_default())),
             Some(Ok(Event::Delete(pod))) => report(Change::Pod(identity(&pod), Vec::new(), None)),

@@ -176,6 +176,8 @@ causes! {
         // A layer's annotation is too long to become a label of its snapshot.
         LabelTooLong = "label_too_long",
         UnpackDiskPressure = "disk_pressure",
+        // The image unpacks, and holds nothing that a container can start.
+        NotRunnable = "not_runnable",
     }
     Unmount {
         Busy = "busy",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, KubeletError, PullSecrets};
+use super::{Digest, KubeletError, PullSecrets, StartFailure};
 
 /// One image to probe, and how far to go.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Job {
     pub is_for_container: bool,
     /// Kubelet's last pull of it for the pod failed.
     pub kubelet_error: Option<KubeletError>,
+    /// A container of it did not start on this node.
+    pub start_failure: Option<Box<StartFailure>>,
     pub awaited: Awaited,
     /// At `sample` depth, also download whole layers, without storing them.
     pub reads_whole_layers: bool,
@@ -65,6 +67,7 @@ impl Job {
             wanted_by: Vec::new(),
             is_for_container: false,
             kubelet_error: None,
+            start_failure: None,
             awaited: Awaited::No,
             reads_whole_layers: false,
             held_layers: HeldLayers::Pulled,

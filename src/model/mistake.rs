@@ -40,6 +40,16 @@ pub enum Mistake {
     NoSuchTag { repository: String, tag: String },
     /// Its publisher has moved the image. `image` is the new name, and was seen to resolve.
     NameMoved { image: String },
+    /// The image pulls, and what it starts is for this other processor or system.
+    WrongBuild { image: String, built_for: String },
+    /// The image pulls, and has nothing that any node could start.
+    NotRunnable { image: String },
+    /// The image is meant to be loaded onto the node, which lacks it.
+    NotLoaded { image: String },
+    /// The image was loaded onto the node, and the pod's pull policy asks a registry.
+    PullsLoadedImage { image: String },
+    /// The image's registry is `localhost`, which was meant as another machine.
+    LocalhostIsTheNode { image: String },
     /// A kind that a newer release added. The finding's summary and fix still say what it is.
     #[serde(other)]
     Unknown,
@@ -115,6 +125,11 @@ impl Mistake {
             }
             _ => None,
         }
+    }
+
+    /// Whether the image pulls, and its container does not start.
+    pub fn is_about_start(&self) -> bool {
+        matches!(self, Self::WrongBuild { .. } | Self::NotRunnable { .. })
     }
 
     /// The name to use in place of the image's own. It was seen to resolve.

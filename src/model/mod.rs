@@ -42,6 +42,7 @@ mod serialise;
 mod settings;
 mod shared_run;
 mod stage;
+mod start_failure;
 pub mod tag_spelling;
 pub mod text;
 mod timing;
@@ -87,6 +88,7 @@ pub use serialise::or_default;
 pub use settings::{Setting, SettingsReport};
 pub use shared_run::{RunUsage, Share, SharedRun};
 pub use stage::{Stage, Status};
+pub use start_failure::{Launch, StartError, StartFailure, StartSymptom};
 pub use timing::{
     AddressCount, CauseCount, PullEstimate, Repeats, Slowest, StageSpread, TimelineSpan,
 };

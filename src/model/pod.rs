@@ -3,7 +3,7 @@
 use std::{fmt, net::IpAddr};
 
 use super::{
-    ErrorText, Keyring, LoginProblem, LoginSource, PullPolicy, PullSecrets, Quoted,
+    ErrorText, Keyring, LoginProblem, LoginSource, PullPolicy, PullSecrets, Quoted, StartFailure,
     placement::Placement,
 };
 
@@ -73,6 +73,23 @@ pub enum Wait {
     Creating,
     /// Kubelet's last pull failed. Before Kubernetes 1.32 a back-off does not say how.
     Failed(Option<ErrorText>),
+    /// The image is there, and a container of it did not start.
+    CannotStart(Box<StartFailure>),
+}
+
+impl Wait {
+    pub fn start_failure(&self) -> Option<&StartFailure> {
+        if let Self::CannotStart(failure) = self { Some(failure) } else { None }
+    }
+
+    /// The policy to probe with, for a pod that has `own`. A container that did not start has got
+    /// past its pull.
+    pub fn pull_policy(&self, own: PullPolicy) -> PullPolicy {
+        match (self, own) {
+            (Self::CannotStart(_), PullPolicy::Always) => PullPolicy::IfNotPresent,
+            _ => own,
+        }
+    }
 }
 
 /// What the agent keeps of a pod. It stays small whatever the tenant wrote in the spec.

@@ -9,7 +9,7 @@ use crate::{
     diagnose::event::{Probed, Reach},
     input,
     model::{
-        Awaited, Depth, FetchedSecret, Job, PodSecrets,
+        Awaited, Depth, FetchedSecret, Job, PodSecrets, Verdict,
         request::{Request, RequestedJob},
     },
     verdict::{
@@ -55,6 +55,11 @@ impl Prober {
             let result = &mut sampled.result;
             if let (None, Some(error)) = (request.jobs[at].depth, &jobs[at].kubelet_error) {
                 searches.extend(search_after(result, Some(error)).map(|search| (at, search)));
+            }
+            let is_undecided =
+                jobs[at].start_failure.is_some() && result.verdict == Verdict::Incomplete;
+            if is_undecided && request.jobs[at].depth.is_none() {
+                searches.extend(search_after(result, None).map(|search| (at, search)));
             }
             // An audit has thousands of images, and shows no steps.
             if jobs[at].audit.is_some() {

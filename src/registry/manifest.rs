@@ -12,7 +12,7 @@ use serde::{
 };
 
 use super::go_time::GoTime;
-use crate::model::{Digest, Platform, observation::Blob, or_default};
+use crate::model::{Digest, Launch, Platform, observation::Blob, or_default};
 
 const SCHEMA1: &str = "application/vnd.docker.distribution.manifest.v1+prettyjws";
 /// For a label's key and value together.
@@ -153,6 +153,17 @@ impl Descriptor {
             .any(|start| self.media_type.starts_with(start))
     }
 
+    pub fn is_attestation(&self) -> bool {
+        self.media_type.starts_with("application/vnd.in-toto")
+    }
+
+    /// Whether it is an image's config all the same, among these `layers`. An artifact names its
+    /// kind, and may borrow OCI's type for its layers.
+    pub fn is_untyped_config(&self, layers: &[Self]) -> bool {
+        let says_nothing = ["", "application/octet-stream", "application/json", "text/plain"];
+        says_nothing.contains(&self.media_type.as_str()) && layers.iter().any(Self::is_layer)
+    }
+
     pub fn is_image_config(&self) -> bool {
         MediaType::from(&*self.media_type) == MediaType::ImageConfig
             || self.media_type == "application/vnd.docker.container.image.v1+json"
@@ -184,26 +195,29 @@ pub struct Config {
     variant: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub rootfs: RootFs,
+    #[serde(rename = "config", deserialize_with = "or_default")]
+    process: ProcessConfig,
     // Not used, but a wrong type in these fails the pull.
     #[serde(rename = "created")]
     _created: Option<GoTime>,
     #[serde(rename = "history")]
     _history: Option<Vec<Option<History>>>,
-    #[serde(rename = "config")]
-    _process: Option<ProcessConfig>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct ProcessConfig {
     #[serde(rename = "User")]
-    _user: Option<String>,
+    user: Option<String>,
     #[serde(rename = "Env")]
-    _env: Option<Vec<Option<String>>>,
+    env: Option<Vec<Option<String>>>,
     #[serde(rename = "Entrypoint")]
-    _entrypoint: Option<Vec<Option<String>>>,
+    entrypoint: Option<Vec<Option<String>>>,
     #[serde(rename = "Cmd")]
-    _command: Option<Vec<Option<String>>>,
+    command: Option<Vec<Option<String>>>,
+    #[serde(rename = "WorkingDir")]
+    working_dir: Option<String>,
+    // Not used, but a wrong type in these fails the pull.
     #[serde(rename = "Labels")]
     _labels: Option<BTreeMap<String, Option<String>>>,
     #[serde(rename = "Volumes")]
@@ -241,6 +255,32 @@ impl RootFs {
 }
 
 impl Config {
+    /// What a container starts unless its pod says otherwise, as far as that names a program.
+    pub fn launch(&self) -> Launch {
+        const MAX_WORDS: usize = 32;
+        let ProcessConfig { env, entrypoint, command, working_dir, .. } = &self.process;
+        let words = |all: &Option<Vec<Option<String>>>| {
+            all.iter().flatten().flatten().take(MAX_WORDS).cloned().collect()
+        };
+        let paths = env.iter().flatten().flatten().filter_map(|entry| entry.strip_prefix("PATH="));
+        Launch {
+            command: words(entrypoint),
+            args: words(command),
+            search_path: paths.map(String::from).next_back(),
+            working_dir: working_dir.clone(),
+            mounts: Vec::new(),
+        }
+    }
+
+    pub fn user(&self) -> Option<&str> {
+        self.process.user.as_deref().filter(|user| !user.is_empty())
+    }
+
+    /// Its platform, if that is none that `node` runs.
+    pub fn foreign_platform(&self, node: &Platform) -> Option<Platform> {
+        self.platform().filter(|built_for| !node.with_fallbacks().contains(built_for))
+    }
+
     pub fn platform(&self) -> Option<Platform> {
         let architecture = self.architecture.clone().filter(|name| !name.is_empty())?;
         Some(

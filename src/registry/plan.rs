@@ -214,7 +214,9 @@ impl Session<'_> {
             rules.takes_artifacts_with_layers || (rules.takes_artifacts && !has_layers);
         let artifact = config.as_ref().filter(|config| !config.is_image_config());
         if let Some(config) = artifact.filter(|_| !takes_artifact) {
-            return Err(self.refuse(fetched, NotAManifest::Artifact, &config.media_type));
+            let is_image = config.is_untyped_config(&layers);
+            let why = if is_image { NotAManifest::UntypedConfig } else { NotAManifest::Artifact };
+            return Err(self.refuse(fetched, why, &config.media_type));
         }
         if layers.len() > MAX_LAYERS {
             return Err(fetched.over(ProbeLimit::Layers { found: layers.len(), most: MAX_LAYERS }));

@@ -3,7 +3,7 @@
 use super::{
     Note, Outcome, Problem,
     cross_check::{self, Comparison},
-    held, hosts,
+    held, hosts, program,
 };
 use crate::model::{
     Digest, Stage,
@@ -58,7 +58,7 @@ pub fn judge_attempt(attempt: &PullAttempt, node: &NodeProfile) -> AttemptVerdic
     let detours = attempt.connections.iter().flat_map(|log| &log.detours);
     let others = (detours.cloned().map(Fault::Detour))
         .chain(attempt.cross_check.overrides.0.values().filter_map(trusted_by_daemon))
-        .chain(attempt.remarks.iter().cloned());
+        .chain(program::remarks(attempt, &node.platform));
     let node_has_image = excused.is_some();
     let warnings = survived.chain(others.map(Problem::from)).chain(excused).collect();
     faults.extend(lead.clone());

@@ -8,10 +8,10 @@ use crate::model::{
     containerd::{ConfigFiles, ContainerdProfile, HostsFiles, Rules, Setup},
     observation::{
         Activity, AttemptFailure, BadChain, Blob, ChainProblem, ClientCertificate, Concurrency,
-        ConnectionLog, Detail, DiskThreshold, DnsAnswer, DnsFailure, Fault, HostFailures,
+        ConnectionLog, Detail, DiskThreshold, DnsAnswer, DnsFailure, Fault, Format, HostFailures,
         ImageLayer, Ingest, IngestState, LeasedPull, Link, LoginSearch, NetError, NetFault, Path,
-        Place, Presence, Pull, PullAttempt, Refusal, RegistryFault, RegistryWalk, RuntimeCheck,
-        Shortage, Silence, StoreFault, Timeout, Traffic, Usage, Want,
+        Place, Presence, Processor, Program, Pull, PullAttempt, Refusal, RegistryFault,
+        RegistryWalk, RuntimeCheck, Shortage, Silence, StoreFault, Timeout, Traffic, Usage, Want,
     },
     profile::{
         Anchor, DaemonProfile, Distribution, Endpoint, EnvSource, FileState, Key, NodeProfile,
@@ -260,6 +260,16 @@ pub fn failures(faults: impl Into<Vec<RegistryFault>>) -> HostFailures {
     HostFailures { faults: faults.into(), stops_fallback: false }
 }
 
+pub fn program(format: Format) -> Program {
+    let path = Quoted::of("/app");
+    Program { path, started_as: None, format, is_wrapped: false, is_emulated: false }
+}
+
+/// `machine` is the number in its ELF header.
+pub fn elf(machine: u16) -> Program {
+    program(Format::Elf(Processor { machine, is_64_bit: true, is_big_endian: false }))
+}
+
 pub fn passed() -> PullAttempt {
     PullAttempt { digest: Some(Digest::zero()), ..PullAttempt::default() }
 }
@@ -296,7 +306,9 @@ pub fn pull(attempts: impl Into<Vec<PullAttempt>>) -> Pull {
         runtime: Arc::new(RuntimeCheck { has_store: true, ..RuntimeCheck::default() }),
         presence: Presence::Absent,
         damage: None,
+        start: None,
         registry: Some(walk(attempts)),
+        load_signs: None,
         runtime_pull: None,
         rehearsals: Vec::new(),
     }

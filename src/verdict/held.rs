@@ -34,7 +34,12 @@ fn is_in_content(fault: &RegistryFault) -> bool {
     matches!(
         fault.detail,
         Detail::NoPlatform { .. }
-            | Detail::NotAManifest { why: NotAManifest::Malformed(_) | NotAManifest::Artifact, .. }
+            | Detail::NotAManifest {
+                why: NotAManifest::Malformed(_)
+                    | NotAManifest::Artifact
+                    | NotAManifest::UntypedConfig,
+                ..
+            }
     )
 }
 

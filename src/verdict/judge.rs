@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    AttemptVerdict, Outcome, Problem, SkipReason, StageVerdict, judge_attempt, kubelet_error,
-    logins, mistakes, runtime_pull,
+    AttemptVerdict, Outcome, Problem, SkipReason, StageVerdict, cannot_start, judge_attempt,
+    kubelet_error, logins, mistakes, origin, runtime_pull,
     stages::judge_stages,
     start,
     unseen_settings::{bears_on, withhold_verdict, would_change},
@@ -57,6 +57,16 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
     if let (Outcome::Pass, Some(damage)) = (&outcome, &pull.damage) {
         outcome = Outcome::of(damage.clone());
     }
+    if let (Some(start), Some(walk)) = (&pull.start, &pull.registry)
+        && cannot_start::by_node_copy(start, &node.platform).is_none()
+    {
+        let attempt = leading.map(|at| &walk.attempts[at]);
+        let (compared, displaced) =
+            cannot_start::by_comparison(start, outcome, attempt, pull.depth, &node.platform);
+        outcome = compared;
+        warnings.extend(displaced);
+    }
+    outcome = origin::note(outcome, pull, node);
     let is_other_runtime = matches!(pull.runtime.fault, Some(DaemonFault::Unfollowed(_)));
     if let Some(real_pull) = &pull.runtime_pull {
         if is_other_runtime && runtime_pull::failed_otherwise(real_pull, &outcome) {
@@ -196,7 +206,10 @@ fn left_out(
     let lacks_daemon = pull.reference.is_ok()
         && !pull.runtime.has_store
         && !matches!(start::runtime(&pull.runtime, node), Outcome::Fail(_));
-    let needs_no_pull = matches!(start::before_registry(pull, node), Some(Outcome::Pass));
+    let needs_no_pull = matches!(start::before_registry(pull, node), Some(Outcome::Pass))
+        || pull.start.is_some()
+            && pull.registry.is_none()
+            && matches!(pull.presence, Presence::Present);
     match stage {
         _ if stage >= Stage::Layers && pull.depth == Depth::Manifest => {
             Some(SkipReason::BeyondDepth)

@@ -4,7 +4,7 @@
 
 use jiff::Timestamp;
 
-use super::{AttemptVerdict, Note, Outcome, logins::needs_login};
+use super::{AttemptVerdict, Note, Outcome, logins::needs_login, origin};
 use crate::model::{
     Cause, Host, KubeletError, Login, LoginName, LoginSource, Mistake, ObjectName, PullSecrets,
     Reference, RefusalReason, SecretFlaw, Stage,
@@ -101,7 +101,7 @@ pub fn of_kubelets_error(
     let is_refusal = error.stage() == Some(Stage::Auth)
         || matches!(cause, Some(Cause::ManifestForbidden | Cause::ManifestRateLimited));
     if !is_refusal {
-        return None;
+        return origin::of_kubelets_error(error, image);
     }
     let registry = image.registry.clone();
     let logins = secrets.keyring.lookup(image);

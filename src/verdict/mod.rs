@@ -5,6 +5,7 @@
 
 mod attempt;
 pub mod audit;
+pub mod cannot_start;
 pub mod change;
 pub mod containerd;
 pub mod cross_check;
@@ -23,9 +24,11 @@ pub mod logins;
 pub mod mention;
 mod misplaced_logins;
 pub mod mistakes;
+pub mod origin;
 pub mod other_names;
 mod outcome;
 pub mod pod;
+mod program;
 pub mod pull_records;
 pub mod rehearsal;
 pub mod repeats;

@@ -2,7 +2,7 @@
 
 use crate::model::{
     Cause, Host, LoginName, LoginSource, Mistake, Quoted, Status, Verdict,
-    observation::{DaemonFault, Disagreement, Fault, ImageFault},
+    observation::{DaemonFault, Disagreement, Fault, ImageFault, Origin},
 };
 
 /// A fault, with what the rules have found out about it. Each becomes one finding.
@@ -47,6 +47,12 @@ pub enum Note {
     Withheld,
     /// Kubelet may have a login that the probe could not read.
     UnreadLogins,
+    /// The image is meant to reach the node in this way, so the registry's fault is a symptom.
+    NotFromRegistry {
+        origin: Origin,
+        is_present: bool,
+    },
+    PerhapsNotFromRegistry(Origin),
     RuntimePullWorked,
     RuntimePullFailed(Quoted),
 }
@@ -138,7 +144,13 @@ fn proves_failure(fault: &Fault) -> bool {
         Fault::Disagreement(Disagreement::Fails { cause, .. }) => *cause != Cause::RuntimeDisagrees,
         Fault::Verifier(fault) => fault.was_run(),
         Fault::Image(fault) => {
-            matches!(fault, ImageFault::Miscounted { .. } | ImageFault::LabelTooLong { .. })
+            matches!(
+                fault,
+                ImageFault::Miscounted { .. }
+                    | ImageFault::NotALayer(_)
+                    | ImageFault::Attestation
+                    | ImageFault::LabelTooLong { .. }
+            )
         }
         Fault::HeldUp(held_up) => held_up.is_sure,
         Fault::Damage(damage) => super::damage::stops_containers(&damage.kind),
@@ -154,6 +166,7 @@ fn proves_failure(fault: &Fault) -> bool {
         | Fault::Detour(_)
         | Fault::NoRuntimeToPull
         | Fault::AtContainerStart(..)
+        | Fault::Start(_)
         | Fault::Scanners(_)
         | Fault::InReusedLayer(_)
         | Fault::LeakedMounts

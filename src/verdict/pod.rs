@@ -2,7 +2,7 @@
 
 use super::{Judgement, Outcome, logins::needs_login};
 use crate::model::{
-    KubeletError, LoginSource,
+    KubeletError, LoginSource, StartSymptom,
     observation::{Fault, Pull},
 };
 
@@ -11,6 +11,9 @@ pub struct PodVerdict {
     pub kubelet_error: Option<KubeletError>,
     /// Every step passed, though kubelet's pull had failed.
     pub did_not_recur: bool,
+    /// The result is about a container that did not start, and not about a pull.
+    pub is_about_start: bool,
+    pub start_symptom: Option<StartSymptom>,
     /// The sources whose logins a host turned away.
     pub refused: Vec<LoginSource>,
     pub provider: Option<ProviderGap>,
@@ -49,6 +52,9 @@ pub fn judge(pull: &Pull, judgement: &Judgement) -> PodVerdict {
     PodVerdict {
         kubelet_error: pull.kubelet_error.clone(),
         did_not_recur: matches!(fault, Some(Fault::DidNotRecur(_))),
+        is_about_start: pull.start.is_some()
+            && fault.is_none_or(|fault| fault.registry().is_none()),
+        start_symptom: pull.start.as_ref().and_then(|start| start.symptom),
         refused: refused.filter_map(|(seen, _)| Some(seen.login.clone()?.source)).collect(),
         provider,
     }

@@ -101,7 +101,11 @@ pub fn leading(
     let image = result.reference.as_ref()?;
     // A script is for a setting of the node's that explains the refusal, such as its proxy.
     let lacks_login = needs_login(failure.cause) && failure.script.is_none();
-    if !lacks_login || relevance(result, secrets) != Relevance::ProbableCause {
+    let is_loaded = matches!(
+        failure.mistake.as_deref(),
+        Some(Mistake::NotLoaded { .. } | Mistake::PullsLoadedImage { .. })
+    );
+    if !lacks_login || is_loaded || relevance(result, secrets) != Relevance::ProbableCause {
         return None;
     }
     let flawed = secrets.0.iter().filter_map(|secret| mistake(secret, image, pod_images));

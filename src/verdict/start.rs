@@ -1,6 +1,6 @@
 //! The rules that end a pull before any registry is asked.
 
-use super::Outcome;
+use super::{Outcome, cannot_start};
 use crate::model::{
     Cause, KubeletError, PullPolicy,
     observation::{DaemonFault, Fault, Presence, Pull, RuntimeCheck},
@@ -26,6 +26,12 @@ pub fn before_registry(pull: &Pull, node: &NodeProfile) -> Option<Outcome> {
         return Some(Outcome::of(Fault::InvalidName(why.clone())));
     }
     let runtime = runtime(&pull.runtime, node);
+    match pull.start.as_ref().map(|start| cannot_start::by_node_copy(start, &node.platform)) {
+        // Whatever the pull policy, the registry's image is compared with the node's.
+        Some(None) if matches!(pull.presence, Presence::Present) => return None,
+        None | Some(None | Some(Outcome::Pass)) => {}
+        Some(settled) => return settled,
+    }
     match (&pull.presence, pull.pull_policy, &runtime) {
         // Why the runtime could not be asked says more than that it was not.
         (.., Outcome::Fail(_)) | (Presence::Unknown, PullPolicy::Never, Outcome::Incomplete(_)) => {

@@ -9,6 +9,7 @@ mod ansible;
 mod audit;
 mod auth;
 mod bench;
+mod cannot_start;
 mod certificates;
 mod cleanup;
 mod client;

@@ -53,8 +53,9 @@ pub struct Waiters {
 
 impl Waiters {
     pub fn update(&self, pod: &Arc<PodIdentity>, images: &[WaitingImage]) {
-        let pulled =
-            images.iter().filter(|it| it.wait != Wait::Other && it.image.len() <= MAX_NAME);
+        let pulled = images.iter().filter(|image| {
+            matches!(image.wait, Wait::Creating | Wait::Failed(_)) && image.image.len() <= MAX_NAME
+        });
         let without_text = |it: &WaitingImage| match it.wait {
             Wait::Failed(_) => WaitingImage { wait: Wait::Failed(None), ..it.clone() },
             _ => it.clone(),

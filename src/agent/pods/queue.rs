@@ -13,8 +13,8 @@ use super::probes::Searched;
 use crate::{
     agent::state::StuckAt,
     model::{
-        Cause, ErrorText, ImageResult, PodDiagnosis, PodIdentity, PullPolicy, Wait, WaitingImage,
-        exponential,
+        Cause, ErrorText, ImageResult, Launch, PodDiagnosis, PodIdentity, PullPolicy, Wait,
+        WaitingImage, exponential,
     },
 };
 
@@ -41,6 +41,8 @@ pub struct Key {
     pub policy: PullPolicy,
     pub is_sandbox: bool,
     secrets: Vec<String>,
+    /// Only for containers that did not start.
+    launch: Option<Launch>,
 }
 
 impl Key {
@@ -51,6 +53,7 @@ impl Key {
             policy: pull.policy,
             is_sandbox,
             secrets: if is_sandbox { Vec::new() } else { pod.secret_names.clone() },
+            launch: pull.wait.start_failure().map(|failure| failure.launch.clone()),
         }
     }
 }
@@ -122,11 +125,16 @@ impl Queue {
             if key.is_sandbox {
                 pull.wait == Wait::Creating
             } else {
-                key.image == pull.image && key.policy == pull.policy && pull.wait != Wait::Other
+                let is_same_kind = key.launch.is_some() == pull.wait.start_failure().is_some();
+                key.image == pull.image
+                    && key.policy == pull.policy
+                    && pull.wait != Wait::Other
+                    && is_same_kind
             }
         };
         self.retain(|key, other| other != pod.uid || pulls.iter().any(|pull| is_for(key, pull)));
-        let failing = pulls.iter().filter(|pull| matches!(pull.wait, Wait::Failed(_)));
+        let failing =
+            pulls.iter().filter(|pull| matches!(pull.wait, Wait::Failed(_) | Wait::CannotStart(_)));
         for pull in failing.take(NAMESPACE_IMAGES) {
             self.add(Key::new(pod, pull, false), pod, &pull.wait);
         }
@@ -152,7 +160,9 @@ impl Queue {
     }
 
     fn add(&mut self, key: Key, pod: &Arc<PodIdentity>, wait: &Wait) {
-        let is_full = || self.count(&key.namespace, |_| true) >= NAMESPACE_IMAGES;
+        // Most crashes are not the image's, so they leave room for the pulls that fail.
+        let most = if key.launch.is_some() { NAMESPACE_IMAGES / 2 } else { NAMESPACE_IMAGES };
+        let is_full = || self.count(&key.namespace, |_| true) >= most;
         if key.image.len() > MAX_NAME || (!self.images.contains_key(&key) && is_full()) {
             return;
         }
@@ -172,7 +182,7 @@ impl Queue {
             (&entry.wait, wait),
             (Wait::Creating, Wait::Failed(_)) | (Wait::Failed(None), Wait::Failed(Some(_)))
         );
-        if is_news || matches!(wait, Wait::Failed(Some(_))) {
+        if is_news || matches!(wait, Wait::Failed(Some(_)) | Wait::CannotStart(_)) {
             entry.wait = wait.clone();
         }
         if is_news || !entry.pods.contains_key(&pod.uid) {
@@ -239,8 +249,9 @@ impl Queue {
         let debt =
             |key: &Key| self.refilled_at.get(&key.namespace).map_or(Duration::ZERO, |&at| at - now);
         let may_start = |(key, entry): &(&Key, &StuckImage)| {
-            // Repeats leave half of the burst for pods that have no answer yet.
-            let credit = if entry.probes == 0 { NAMESPACE_BURST } else { NAMESPACE_BURST / 2 };
+            // Repeats and crashes leave half of the burst for pulls that have no answer yet.
+            let is_urgent = entry.probes == 0 && key.launch.is_none();
+            let credit = if is_urgent { NAMESPACE_BURST } else { NAMESPACE_BURST / 2 };
             let own = running.iter().filter(|namespace| ***namespace == key.namespace).count();
             !entry.is_running
                 && entry.due <= now

@@ -181,15 +181,17 @@ impl Pods<'_> {
         };
         let kubelet_error = match &task.wait {
             Wait::Failed(text) => Some(classify::kubelet_error(text.as_ref())),
-            Wait::Creating | Wait::Other => None,
+            Wait::Creating | Wait::Other | Wait::CannotStart(_) => None,
         };
         // A pod that only waits costs no pull quota.
-        let is_stuck = kubelet_error.is_some() || key.is_sandbox;
+        let start_failure = task.wait.start_failure().cloned().map(Box::new);
+        let is_stuck = kubelet_error.is_some() || start_failure.is_some() || key.is_sandbox;
         let job = Job {
-            pull_policy: key.policy,
+            pull_policy: task.wait.pull_policy(key.policy),
             secrets: Arc::new(secrets.merged()),
             is_for_container: !key.is_sandbox,
             kubelet_error,
+            start_failure,
             ..Job::new(&key.image, if is_stuck { Depth::Sample } else { Depth::Manifest })
         };
         let probed = self.probes.run(&key.namespace, &job, &mut task.searched).await?;

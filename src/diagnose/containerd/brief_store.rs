@@ -31,6 +31,7 @@ fn store(fault: &StoreFault, layer: Option<&ImageLayer>) -> String {
         }
         StoreFault::Pressure(..) => "stopped short of kubelet's disk threshold".into(),
         StoreFault::NoSpace { .. } => format!("no space left for {what}"),
+        StoreFault::WrongMediaType { .. } => format!("{what} has the wrong media type"),
         StoreFault::WrongDiffId { .. } => format!("{what} has the wrong diff ID"),
         StoreFault::Damaged { .. } => "the node's own copy is damaged".into(),
         StoreFault::WriteRefused(_)

@@ -56,7 +56,7 @@ pub fn notice(notice: &ContainerdNotice, node: &NodeProfile) -> Option<Finding> 
 }
 
 fn ignored_key(file: &Path, key: &Quoted, why: IgnoredKey, node: &NodeProfile) -> Option<Finding> {
-    let why = match why {
+    let reason = match why {
         IgnoredKey::Unknown | IgnoredKey::DialTimeout => "this containerd has no such setting",
         IgnoredKey::OtherPlugin => {
             "with this config version, containerd reads registry settings from another plugin's \
@@ -75,7 +75,7 @@ fn ignored_key(file: &Path, key: &Quoted, why: IgnoredKey, node: &NodeProfile) -
         IgnoredKey::LoginInUrl => "it is dropped, and only a header table can give a host its own",
     };
     let setting = format!("{key} in {}", file.display());
-    let summary = format!("{setting} has no effect: {why}.");
+    let summary = format!("{setting} has no effect: {reason}.");
     let finding = Finding::new(Cause::UnknownSetting, summary).about(setting).with("file", file);
     if file.ends_with("hosts.toml") {
         let by_hand = "Correct or remove it. A host takes capabilities, ca, client, skip_verify, \
@@ -88,12 +88,50 @@ fn ignored_key(file: &Path, key: &Quoted, why: IgnoredKey, node: &NodeProfile) -
     } else {
         file.display().to_string()
     };
-    let lead = format!(
-        "This containerd reads config_path, mirrors and configs under {}. Correct it in {place}, \
-         and restart:",
-        node.containerd.registry_table
-    );
+    let table = &node.containerd.registry_table;
+    let lead = match why {
+        IgnoredKey::LegacyTls => return Some(move_tls_table(finding, &place, node)),
+        IgnoredKey::OtherPlugin => format!(
+            "This containerd reads config_path, mirrors and configs under {table}. Move it there \
+             in {place}, and restart:"
+        ),
+        IgnoredKey::ReplacedByImport => format!(
+            "Move that table out of {place}, into the last imported file that sets the same \
+             plugin, and restart:"
+        ),
+        _ => format!(
+            "That table takes config_path, headers, mirrors.HOST.endpoint and configs.HOST.auth. \
+             A host's CA and other settings go in its hosts.toml. Correct or remove the key in \
+             {place}, and restart:"
+        ),
+    };
     Some(finding.remedy(&lead, Remedy::Restart, node))
+}
+
+/// `place` is the config that has the table.
+fn move_tls_table(finding: Finding, place: &str, node: &ContainerdNode<'_>) -> Finding {
+    if let Some(source) = hosts_source(node) {
+        return finding
+            .fix(format!("Set that host's TLS in {source}, and remove the table from {place}."));
+    }
+    let containerd = node.containerd;
+    let is_read = containerd.reads_hosts_dirs();
+    let own = containerd.config_path.split(':').next().filter(|_| is_read);
+    let directory = own.unwrap_or(node.distribution.layout().hosts_dir);
+    let finding = finding.fix(format!(
+        "Move its settings to {directory}/HOST/hosts.toml: ca_file becomes ca, cert_file and \
+         key_file become client, and insecure_skip_verify becomes skip_verify. Then remove the \
+         table from {place}."
+    ));
+    if is_read {
+        return finding;
+    }
+    let lead = format!(
+        "Also set config_path = \"{directory}\" under {}. It cannot stand beside a mirrors table, \
+         so move any mirrors to hosts.toml too. Then restart:",
+        containerd.registry_table
+    );
+    finding.remedy(&lead, Remedy::Restart, node)
 }
 
 fn hosts_ignored(file: &Path, why: &IgnoredFile, node: &ContainerdNode<'_>) -> Finding {

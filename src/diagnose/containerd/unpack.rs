@@ -3,6 +3,7 @@
 use super::{brief_store::layer_name, remedy::Change, unmount};
 use crate::{
     diagnose::{
+        registry::odd_image,
         runtime::disk,
         words::{capitalised, wanted},
     },
@@ -93,6 +94,11 @@ pub fn fault(
                     "It was pushed broken, or in a compression that this containerd lacks. Build \
                      and push the image again.",
                 )
+        }
+        StoreFault::WrongMediaType { found, said } => {
+            let media_type = layer.map_or("", |layer| layer.media_type.as_str());
+            odd_image::mislabelled_layer(&what, media_type, *found, node)
+                .with("containerd_said", said)
         }
         StoreFault::BadEntry(refusal) => refused_by_snapshotter(
             format!("This node unpacks a test layer, but not an entry of {what}."),

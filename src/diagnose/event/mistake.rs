@@ -1,7 +1,10 @@
 //! What an Event says of a mistake that no new pull secret would fix.
 
 use crate::{
-    diagnose::mistake::{FIREWALL_FIX, LOCKED_FIX, role_for},
+    diagnose::{
+        mistake::{FIREWALL_FIX, LOCKED_FIX, role_for},
+        origin::{LOCALHOST, NOT_LOADED},
+    },
     model::{Mistake, ObjectName, SecretFlaw, text},
 };
 
@@ -48,6 +51,13 @@ pub fn advice(mistake: &Mistake) -> Option<String> {
         Mistake::NameMoved { image } => {
             ("Its publisher has moved the image.".into(), use_name(image))
         }
+        Mistake::NotLoaded { .. } => (NOT_LOADED.meaning.into(), NOT_LOADED.fix.into()),
+        Mistake::LocalhostIsTheNode { .. } => (LOCALHOST.meaning.into(), LOCALHOST.fix.into()),
+        Mistake::PullsLoadedImage { .. } => (
+            "It was loaded onto the node, and imagePullPolicy: Always asks a registry all the same."
+                .into(),
+            "Set imagePullPolicy: IfNotPresent.".into(),
+        ),
         _ => return None,
     };
     Some(format!("{what} Fix: {fix}"))

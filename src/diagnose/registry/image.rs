@@ -1,5 +1,6 @@
 //! What an image's own manifest and config say against it.
 
+use super::odd_image;
 use crate::{
     diagnose::{
         runtime::{disk, terms::terms},
@@ -19,6 +20,9 @@ pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
              often share a repository.",
         )
         .with("config_type", config_type),
+        ImageFault::Attestation => odd_image::attestation(),
+        ImageFault::UntypedConfig(media_type) => odd_image::untyped_config(media_type, node),
+        ImageFault::NotALayer(media_type) => odd_image::not_a_layer(media_type, node),
         ImageFault::ForeignPlatform(built_for) => {
             let own = &node.platform;
             found(

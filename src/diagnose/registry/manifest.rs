@@ -1,6 +1,9 @@
 //! Answers that came with a 2xx status, and are no manifest for this node.
 
-use super::transfer::{subject, with_digest};
+use super::{
+    odd_image,
+    transfer::{subject, with_digest},
+};
 use crate::{
     diagnose::{
         context::PullContext,
@@ -34,6 +37,7 @@ pub fn not_a_manifest(
     let (host, want) = (&fault.place.host, &fault.place.want);
     let (summary, fix) = match why {
         NotAManifest::MediaType => return wrong_media_type(fault, media_type, pull),
+        NotAManifest::UntypedConfig => return odd_image::untyped_config(media_type, pull.node),
         NotAManifest::Schema1 => (
             format!(
                 "{host} serves a Docker schema 1 manifest, which {} no longer pulls.",

@@ -11,6 +11,7 @@ use crate::{
     diagnose::runtime::terms::hosts_source,
     model::{
         Finding, Host, PullPolicy, Quoted, Reference,
+        observation::LocalCluster,
         profile::{Endpoint, NodeProfile},
         text::{self, shell_word},
     },
@@ -23,6 +24,12 @@ pub enum Command<'a> {
     CopyImage {
         from: &'a Reference,
         to: &'a Arc<Endpoint>,
+    },
+    LoadImage {
+        cluster: LocalCluster,
+        image: &'a str,
+        /// The name of one of its nodes.
+        node: &'a str,
     },
     /// Write a mirror's project into its path.
     OverridePath(&'a Endpoint),
@@ -56,6 +63,15 @@ impl Finding {
             Command::OverridePath(Endpoint { address, .. }) => finding
                 .line(format!("[host.\"{}://{}/v2/PROJECT\"]", address.scheme, address.host))
                 .line("  override_path = true"),
+            Command::LoadImage { cluster, image, node } => {
+                let image = shell_word(image);
+                let name = shell_word(cluster.name_in(node).unwrap_or("CLUSTER"));
+                finding.line(match cluster {
+                    LocalCluster::Kind => format!("kind load docker-image {image} --name {name}"),
+                    LocalCluster::Minikube => format!("minikube image load {image} -p {name}"),
+                    LocalCluster::K3d => format!("k3d image import {image} --cluster {name}"),
+                })
+            }
             Command::ExcludeFromScanning(directory) => finding.line(path_word(directory)),
             Command::DetachMount(mount) => {
                 finding.line(format!("umount -l {0} && rmdir {0}", path_word(mount)))

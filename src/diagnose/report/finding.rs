@@ -6,9 +6,11 @@ use crate::{
         context::PullContext,
         file, forecast,
         net::{connect, dns, hint},
+        origin,
         pod::{self, kubelet_error},
         registry::{self, auth, image, misplaced_login, reference},
         runtime::{daemon, disagreement, dispatch, notice, terms::terms},
+        start,
     },
     model::{
         Cause, Finding, Reference,
@@ -71,6 +73,7 @@ impl Wording<'_> {
             (Fault::File(fault), _) => file::fault(fault, node),
             (Fault::Forecast(found), _) => forecast::forecast(found),
             (Fault::Image(fault), _) => image::fault(fault, node),
+            (Fault::Start(fault), _) => start::fault(fault, self.image, &node.platform),
             (
                 Fault::Verifier(_)
                 | Fault::Store(..)
@@ -157,6 +160,12 @@ impl Wording<'_> {
             Note::Withheld => finding.and(pod::WITHHELD),
             Note::UnreadLogins => {
                 self.pull.iter().fold(finding, |finding, (pull, _)| auth::unread(finding, pull))
+            }
+            Note::NotFromRegistry { origin, is_present } => {
+                origin::instead_of_registry(finding, origin, *is_present, self.image, self.node)
+            }
+            Note::PerhapsNotFromRegistry(origin) => {
+                origin::beside_registry(finding, origin, self.image, self.node)
             }
             Note::RuntimePullWorked => finding.and(format!(
                 "{capitalised}'s own pull worked all the same, and the daemon is right."

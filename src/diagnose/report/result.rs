@@ -64,6 +64,9 @@ pub fn result(
         is_for_container: job.is_for_container,
         route: &walk.route,
         logins: &walk.logins,
+        resolved_by: leading.and_then(|attempt| {
+            Some(&attempt.hosts.iter().find(|host| host.cause.is_none())?.endpoint.address)
+        }),
         connections: leading.map_or(&[], |attempt| &attempt.connections),
     });
     let overview = Overview {

@@ -56,6 +56,14 @@ pub fn store_fault(fault: &Fault, check: &RuntimeCheck, node: &NodeProfile) -> F
     own.unwrap_or_else(|| in_general(fault.cause()))
 }
 
+/// Adds the way to import an archive of images. `lead` is the paragraph before it.
+pub fn import(finding: Finding, lead: &str, archive: &Path, node: &NodeProfile) -> Finding {
+    match ContainerdNode::of(node) {
+        Some(node) => containerd::import::import(finding, lead, archive, &node),
+        None => finding.fix(format!("Load {} with the runtime's own tool.", archive.display())),
+    }
+}
+
 /// A hop of the trail in the runtime's store.
 pub fn store_step(event: &Event, node: &NodeProfile) -> String {
     match &node.runtime {

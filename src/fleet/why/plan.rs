@@ -6,8 +6,8 @@ use crate::{
     classify,
     fleet::problem::group_by,
     model::{
-        Depth, FetchedSecret, ImageResult, KubeletError, PodImage, Quoted, Report, TroubledPod,
-        Wait,
+        Depth, FetchedSecret, ImageResult, KubeletError, Mistake, PodImage, Quoted, Report,
+        TroubledPod, Wait,
         request::{Request, RequestedJob},
     },
 };
@@ -27,7 +27,7 @@ pub(super) struct StuckPull {
     pub node: String,
     pub image: PodImage,
     pub error: Option<KubeletError>,
-    wait: Wait,
+    pub wait: Wait,
     is_being_pulled: bool,
 }
 
@@ -60,9 +60,14 @@ impl Case {
         };
         // Only an error that is understood shows that two nodes fare alike.
         let is_known = pull.error.as_ref().is_some_and(|error| error.stage().is_some());
-        let others = self.probes.keys().filter(|_| is_known);
-        let alike =
-            others.filter_map(|node| Some((node, probed(node)?))).max_by_key(|it| it.1.verdict);
+        // A wrong build is the same everywhere, and a damaged copy is one node's.
+        let is_wrong_build = |result: &ImageResult| {
+            let mistake = result.failure.as_ref().and_then(|failure| failure.mistake.as_deref());
+            pull.wait.start_failure().is_some() && mistake.is_some_and(Mistake::is_about_start)
+        };
+        let others = self.probes.keys().filter_map(|node| Some((node, probed(node)?)));
+        let alike = others.filter(|(_, result)| is_known || is_wrong_build(result));
+        let alike = alike.max_by_key(|(_, result)| result.verdict);
         let asked = answers.get(&pull.node).filter(|_| self.probes.contains_key(&pull.node));
         match (probed(&pull.node), asked, alike) {
             (Some(own), ..) => Source::OwnNode(own),
@@ -79,7 +84,8 @@ impl Case {
 
     /// The first pull for which no node has answered.
     fn unseen(&self, answers: &Answers) -> Option<&StuckPull> {
-        self.pulls.iter().find(|pull| matches!(self.source(pull, answers), Source::Unseen(_)))
+        let mut pulls = self.pulls.iter().filter(|pull| pull.wait.start_failure().is_none());
+        pulls.find(|pull| matches!(self.source(pull, answers), Source::Unseen(_)))
     }
 }
 
@@ -108,6 +114,7 @@ impl Plan {
                 (pull.image.image.clone(), pull.image.pull_policy, pull.image.uses_pull_secrets()),
                 has_secrets.then_some((&identity.namespace, &identity.secret_names)),
                 classified.map(|it| it.map(|it| (it.stage, it.cause, it.host))),
+                pull.wait.start_failure().map(|failure| failure.launch.clone()),
             )
         };
         let (mut cases, mut requests) = (Vec::new(), BTreeMap::<String, Request>::new());
@@ -160,7 +167,7 @@ fn stuck_pulls(at: usize, pod: &TroubledPod) -> impl Iterator<Item = StuckPull> 
             image: pod.images.iter().find(is_it)?.clone(),
             error: match &pull.wait {
                 Wait::Failed(text) => Some(classify::kubelet_error(text.as_ref())),
-                Wait::Creating | Wait::Other => None,
+                Wait::Creating | Wait::Other | Wait::CannotStart(_) => None,
             },
             wait: pull.wait.clone(),
             is_being_pulled: pod.being_pulled.contains(&pull.image),
@@ -179,7 +186,7 @@ fn add_job(
     let job = RequestedJob {
         image: pull.image.image.clone(),
         depth,
-        pull_policy: pull.image.pull_policy,
+        pull_policy: pull.wait.pull_policy(pull.image.pull_policy),
         is_for_container,
         secrets: secrets.map(|secret| request.add_secret(secret)).collect(),
         wait: pull.wait.clone(),

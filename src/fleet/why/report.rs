@@ -154,6 +154,9 @@ fn result(plan: &Plan, case: &Case, pull: &StuckPull, answers: &Answers) -> (Ima
     let mut result = match &source {
         Source::OwnNode(result) => from_node((*result).clone()),
         Source::OtherNode(node, result) => from_node(unseen::borrowed((*result).clone(), node)),
+        Source::Unseen(why) if let Some(failure) = pull.wait.start_failure() => {
+            diagnose::start::unseen(&pull.image.image, failure, why)
+        }
         Source::Unseen(why)
             if pod.presence == PodPresence::Unmade
                 && let Some(caller) = &case.from_caller =>

@@ -2,7 +2,8 @@
 
 use super::{
     CallFailure, DaemonFault, DaemonLost, Damage, Disagreement, FileFault, Forecast, HeldUp, Hint,
-    Holder, ImageLayer, NetError, NetFault, RegistryFault, StoreFault, Usage, VerifierFault, Want,
+    Holder, ImageLayer, NetError, NetFault, RegistryFault, StartFault, StoreFault, Usage,
+    VerifierFault, Want,
 };
 use crate::model::{
     Cause, Host, InvalidReference, KubeletError, LoginProblem, Quoted, Stage,
@@ -38,6 +39,7 @@ pub enum Fault {
     /// `--runtime-pull` was asked for, and no CRI answers.
     NoRuntimeToPull,
     Image(ImageFault),
+    Start(Box<StartFault>),
     /// Without a layer it is about the synthetic one, or about a manifest or config.
     Store(Box<StoreFault>, Option<ImageLayer>),
     /// The same, where containerd unpacks only when it creates a container.
@@ -65,6 +67,12 @@ pub enum ImageFault {
     Artifact {
         config_type: Quoted,
     },
+    /// It describes an image, and has no files.
+    Attestation,
+    /// It pulls and is an image, but its config has this media type.
+    UntypedConfig(Quoted),
+    /// One of the layers that its config counts has this media type.
+    NotALayer(Quoted),
     /// It pulls, but was built for this other platform.
     ForeignPlatform(Quoted),
     Miscounted {
@@ -108,6 +116,7 @@ impl Fault {
             Self::Verifier(fault) => fault.cause(),
             Self::NoRuntimeToPull => Cause::RuntimeAbsent,
             Self::Image(fault) => fault.cause(),
+            Self::Start(fault) => fault.cause(),
             Self::Store(fault, _) | Self::AtContainerStart(fault, _) => fault.cause(),
             Self::HeldUp(held_up) => held_up.cause(),
             Self::NothingDownloaded => Cause::Queued,
@@ -162,12 +171,20 @@ impl Fault {
     }
 }
 
+impl From<StartFault> for Fault {
+    fn from(fault: StartFault) -> Self {
+        Self::Start(Box::new(fault))
+    }
+}
+
 impl ImageFault {
     pub fn cause(&self) -> Cause {
         match self {
-            Self::Artifact { .. } => Cause::NotAManifest,
+            Self::Artifact { .. } | Self::Attestation | Self::UntypedConfig(_) => {
+                Cause::NotAManifest
+            }
             Self::ForeignPlatform(_) => Cause::NoPlatform,
-            Self::Miscounted { .. } => Cause::DiffIdMismatch,
+            Self::Miscounted { .. } | Self::NotALayer(_) => Cause::DiffIdMismatch,
             Self::LabelTooLong { .. } => Cause::LabelTooLong,
             Self::Encrypted => Cause::UnknownSetting,
             Self::OverBudget { .. } => Cause::OverBudget,

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    ConnectionLog, CrossCheck, DaemonLost, Fault, HostFailures, Objection, Proposal, PullError,
-    RegistryFault, RuntimeCheck, Span, TrailEntry,
+    ConnectionLog, CrossCheck, DaemonLost, Fault, HostFailures, LoadSigns, Objection, Program,
+    Proposal, PullError, RegistryFault, RuntimeCheck, Span, StartCheck, TrailEntry,
 };
 use crate::model::{
     Cause, Depth, Digest, Host, InvalidReference, KubeletError, LoginList, LoginName, LoginProblem,
@@ -25,7 +25,11 @@ pub struct Pull {
     pub presence: Presence,
     /// To the image that the node has, if the pull would pass only because the node has it.
     pub damage: Option<Fault>,
+    /// Only where a container of the image did not start.
+    pub start: Option<StartCheck>,
     pub registry: Option<RegistryWalk>,
+    /// Only where the image was found nowhere.
+    pub load_signs: Option<LoadSigns>,
     /// Only with `--runtime-pull`.
     pub runtime_pull: Option<RuntimePull>,
     /// They have no say in the verdict.
@@ -138,6 +142,8 @@ pub struct PullAttempt {
     pub survived: Vec<RegistryFault>,
     /// What else was noticed on the way.
     pub remarks: Vec<Fault>,
+    /// What the image starts, if all of it was unpacked.
+    pub programs: Vec<Program>,
     pub cross_check: CrossCheck,
     pub holdings: Holdings,
     pub trail: Vec<TrailEntry>,

@@ -220,6 +220,8 @@ pub enum NotAManifest {
     WrongSize(u64),
     /// A Helm chart, a signature or the like.
     Artifact,
+    /// An image whose config has a media type that says nothing.
+    UntypedConfig,
 }
 
 /// An HTTP error.

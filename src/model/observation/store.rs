@@ -19,6 +19,11 @@ pub enum StoreFault {
     UnpackRefused(SnapshotRefusal),
     /// The layer's archive cannot be read.
     Corrupt(Quoted),
+    /// The layer's media type does not say how to read it.
+    WrongMediaType {
+        found: Option<Compression>,
+        said: Quoted,
+    },
     /// A sound layer unpacks where this one does not, though its archive can be read.
     BadEntry(SnapshotRefusal),
     /// Plain files unpack, and a synthetic layer with what many upper layers have does not.
@@ -50,6 +55,24 @@ pub enum StoreFault {
     NotMounted(Vec<Holder>),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    /// By a blob's first four bytes.
+    pub fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, 0x08, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum NoSpaceProof {
     /// containerd's error.
@@ -68,7 +91,7 @@ impl StoreFault {
             | Self::BadEntry(_)
             | Self::PlainLayersOnly(_)
             | Self::UnpacksNothing(_) => Cause::SnapshotterFailed,
-            Self::Corrupt(_) => Cause::Corrupt,
+            Self::Corrupt(_) | Self::WrongMediaType { .. } => Cause::Corrupt,
             Self::NoSpace { stage: Stage::Unpack, .. } => Cause::UnpackNoSpace,
             Self::NoSpace { .. } => Cause::LayerNoSpace,
             Self::Pressure(Stage::Unpack, _) => Cause::UnpackDiskPressure,

@@ -15,6 +15,8 @@ mod server;
 #[cfg(feature = "node")]
 mod silence;
 #[cfg(feature = "node")]
+mod start;
+#[cfg(feature = "node")]
 mod status;
 
 #[cfg(not(feature = "node"))]
@@ -25,5 +27,7 @@ pub use connection::{CALL_LIMIT, CallError, Connection, HUNG_AFTER};
 pub use images::Cri;
 #[cfg(feature = "node")]
 pub use server::{Server, socket_fault};
+#[cfg(feature = "node")]
+pub use start::error_in_log;
 #[cfg(feature = "node")]
 pub use status::{CriStatus, status};

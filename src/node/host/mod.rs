@@ -2,11 +2,19 @@
 
 mod address;
 #[cfg(feature = "node")]
+pub mod binfmt;
+#[cfg(feature = "node")]
 mod disk;
 mod distribution;
+#[cfg(feature = "node")]
+mod entry_point;
 mod environment;
 mod go_build;
 mod go_settings;
+#[cfg(feature = "node")]
+pub mod image_archives;
+#[cfg(feature = "node")]
+mod image_files;
 mod kubelet;
 mod links;
 pub mod macos;
@@ -29,8 +37,12 @@ pub use address::is_own_address;
 #[cfg(feature = "node")]
 pub use disk::{Disk, Need};
 pub use distribution::{detect_distribution, service::service_files};
+#[cfg(feature = "node")]
+pub use entry_point::EntryPoint;
 pub use environment::{Environment, read_env_files};
 pub use go_settings::GoSettings;
+#[cfg(feature = "node")]
+pub use image_files::ImageFiles;
 #[cfg(any(test, fuzzing))]
 pub use kubelet::parse_threshold;
 pub use kubelet::{DEFAULT_ROOT_DIR, Kubelet};

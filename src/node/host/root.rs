@@ -7,7 +7,7 @@ use std::{
     collections::BTreeSet,
     ffi::OsString,
     fs::{self, File, Metadata},
-    io::{self, Read},
+    io::{self, Read, Seek, SeekFrom},
     os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
 };
@@ -94,8 +94,19 @@ impl Root {
 
     /// Reads a file of bounded size, and never waits on a pipe.
     pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        read_bounded(self.open(path)?)
+    }
+
+    /// Reads a file's last `bytes`.
+    pub fn read_tail(&self, path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
+        let mut file = self.open(path)?;
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+        read_bounded(file.take(bytes))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<File> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
-        read_bounded(File::from(rustix::fs::open(self.resolve(path)?, flags, Mode::empty())?))
+        Ok(rustix::fs::open(self.resolve(path)?, flags, Mode::empty())?.into())
     }
 
     pub fn read_text(&self, path: impl AsRef<Path>) -> io::Result<String> {

@@ -202,6 +202,7 @@ impl Attempts {
             challenged: log.challenged,
             quota: log.quota,
             remarks: std::mem::take(&mut lock(&fetch.remarks)),
+            programs: fetch.programs.get().cloned().unwrap_or_default(),
             trail: session.trace.trail(),
             connections: session.trace.connections(),
             downloaded_bytes: fetch.downloaded.load(Ordering::Relaxed),

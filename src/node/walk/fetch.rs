@@ -14,9 +14,10 @@ use super::context::Context;
 use crate::{
     memo::lock,
     model::{
-        Digest, Host,
+        Digest, Host, Launch,
         observation::{
-            AttemptFailure, Event, Fault, HostFailures, ImageFault, LayerCheck, TrailEntry, Want,
+            AttemptFailure, Event, Fault, HostFailures, ImageFault, LayerCheck, Program,
+            TrailEntry, Want,
         },
     },
     registry::{
@@ -38,6 +39,10 @@ pub struct Fetch<'a> {
     pub diff_ids: OnceLock<Vec<Digest>>,
     /// Whether the config names a `rootfs.type` that runtimes know, once it has been read.
     pub has_known_rootfs: OnceLock<bool>,
+    /// What the config says that a container starts, once it has been read.
+    pub launch: OnceLock<Launch>,
+    /// The files that this leads to, once every layer is unpacked.
+    pub programs: OnceLock<Vec<Program>>,
     budget: OnceLock<Budget>,
 }
 
@@ -51,6 +56,8 @@ impl<'a> Fetch<'a> {
             remarks,
             diff_ids: OnceLock::new(),
             has_known_rootfs: OnceLock::new(),
+            launch: OnceLock::new(),
+            programs: OnceLock::new(),
             budget: OnceLock::new(),
         }
     }
@@ -111,19 +118,45 @@ impl<'a> Fetch<'a> {
             return Ok(ids.clone());
         }
         let config = self.session.config(descriptor).await?;
-        let runnable = self.context.profile().platform.with_fallbacks();
-        if let Some(other) = config.platform().filter(|built_for| !runnable.contains(built_for)) {
+        let is_attestation =
+            plan.layers.is_empty() && plan.others.iter().any(Descriptor::is_attestation);
+        let foreign = config.foreign_platform(&self.context.profile().platform);
+        if let Some(other) = foreign.filter(|_| !is_attestation) {
             let other = self.context.redactor().quote(&other.to_string());
             self.remark([Fault::Image(ImageFault::ForeignPlatform(other))]);
         }
         self.has_known_rootfs.get_or_init(|| config.rootfs.is_known());
+        self.launch.get_or_init(|| config.launch());
         let (ids, layers) = (config.rootfs.diff_ids, plan.layers.len());
         if ids.len() == layers {
             Ok(self.diff_ids.get_or_init(|| ids).clone())
         } else if plan.is_artifact() && self.context.client.rules.takes_artifacts_with_layers {
             Ok(Vec::new())
         } else {
-            Err(Fault::Image(ImageFault::Miscounted { layers, diff_ids: ids.len() }).into())
+            let fault = if is_attestation {
+                ImageFault::Attestation
+            } else {
+                self.miscount(plan, ids.len())
+            };
+            // Such a puller compares the two only when it has a layer to unpack.
+            if layers == 0 && self.context.client.rules.takes_artifacts_with_layers {
+                self.remark([Fault::Image(fault)]);
+                return Ok(Vec::new());
+            }
+            Err(Fault::Image(fault).into())
+        }
+    }
+
+    /// Why the manifest has another number of layers than the config's `diff_ids`.
+    fn miscount(&self, plan: &Plan, diff_ids: usize) -> ImageFault {
+        let layers = plan.layers.len();
+        let is_odd = |blob: &&Descriptor| !blob.is_layer() && !blob.is_image_config();
+        let odd: Vec<_> = plan.others.iter().filter(is_odd).collect();
+        match odd.first() {
+            Some(blob) if layers + odd.len() == diff_ids => {
+                ImageFault::NotALayer(self.context.redactor().quote(&blob.media_type))
+            }
+            _ => ImageFault::Miscounted { layers, diff_ids },
         }
     }
 

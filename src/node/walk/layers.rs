@@ -40,7 +40,11 @@ pub async fn read(
 pub fn remark_on_artifact(fetch: &Fetch<'_>, plan: &Plan) {
     if let Some(config) = plan.config.as_ref().filter(|_| plan.is_artifact()) {
         let config_type = fetch.context.redactor().quote(&config.media_type);
-        fetch.remark([Fault::Image(ImageFault::Artifact { config_type })]);
+        fetch.remark([Fault::Image(if config.is_untyped_config(&plan.others) {
+            ImageFault::UntypedConfig(config_type)
+        } else {
+            ImageFault::Artifact { config_type }
+        })]);
     }
 }
 

@@ -16,9 +16,13 @@ mod layers;
 mod logins;
 mod manifest_cache;
 mod no_proxy;
+#[cfg(feature = "node")]
+mod origin;
 mod other_names;
 mod rehearsal;
 mod runtime;
+#[cfg(feature = "node")]
+mod start;
 mod survey;
 mod suspects;
 #[cfg(feature = "node")]

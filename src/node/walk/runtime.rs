@@ -1,6 +1,6 @@
 //! The steps of the walk that each runtime takes in its own store.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 #[cfg(feature = "node")]
 use super::containerd;
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        ImageName, Job, Reference,
+        Digest, ImageName, Job, Reference,
         observation::{AttemptFailure, Fault, Holdings, Traffic, Want},
     },
     node::puller::{Inspection, Runtime},
@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[cfg(feature = "node")]
-pub use super::containerd::{Readings, StuckMount};
+pub use super::containerd::{Readings, StuckMount, damage_of_image};
 
 /// A client build mounts nothing.
 #[cfg(not(feature = "node"))]
@@ -131,4 +131,10 @@ pub async fn glance_at_downloads(
     Some(
         containerd::glance(node.runtime.containerd_store()?, &node.settings, earlier, memory).await,
     )
+}
+
+/// The directories of the node's own copy of these layers, the lowest first.
+#[cfg(feature = "node")]
+pub async fn layer_dirs(context: &Context, diff_ids: &[Digest]) -> Option<Vec<PathBuf>> {
+    context.runtime.containerd_store()?.layer_dirs(diff_ids).await
 }

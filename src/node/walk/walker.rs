@@ -19,6 +19,8 @@ use super::{
     runtime::LayerChecker,
     survey,
 };
+#[cfg(feature = "node")]
+use super::{origin::SignFinder, start};
 use crate::{
     model::{
         Depth, Host, Identity, ImageName, Job, Redactor,
@@ -58,6 +60,8 @@ pub struct Walker {
     context: Context,
     attempts: Attempts,
     hints: HintFinder,
+    #[cfg(feature = "node")]
+    signs: SignFinder,
     rehearser: Option<Rehearser>,
     makes_runtime_pull: bool,
     stuck_mount: Arc<StuckMount>,
@@ -82,6 +86,8 @@ impl Walker {
                 manifests: options.manifests,
             },
             hints: HintFinder::default(),
+            #[cfg(feature = "node")]
+            signs: SignFinder::default(),
             rehearser: options.rehearses.then(Rehearser::default),
             makes_runtime_pull: options.runtime_pull,
             stuck_mount: options.stuck_mount,
@@ -135,12 +141,16 @@ impl Walker {
             runtime: self.context.check.clone(),
             presence: Presence::Unknown,
             damage: None,
+            start: None,
             registry: None,
+            load_signs: None,
             runtime_pull: None,
             rehearsals: Vec::new(),
         };
         if let Ok(name) = job.image.parse() {
             self.walk_name(job, &name, &mut pull).await;
+            #[cfg(feature = "node")]
+            Box::pin(self.signs.look(&self.context, job, &mut pull)).await;
         }
         self.progress().images_done.fetch_add(1, Ordering::Relaxed);
         pull
@@ -158,6 +168,8 @@ impl Walker {
             return;
         }
         pull.presence = self.presence(job, name).await;
+        #[cfg(feature = "node")]
+        let job = &*Box::pin(start::look_into(context, job, name, pull)).await;
         if let Some(outcome) = verdict::start::before_registry(pull, self.profile()) {
             if matches!(outcome, Outcome::Pass) {
                 pull.damage = self.damage(job, name).await;

@@ -14,6 +14,7 @@ mod network;
 mod pod;
 mod runtime;
 mod scene;
+mod start;
 mod store;
 mod tls;
 
@@ -51,6 +52,9 @@ fn chapters() -> Vec<(&'static str, Vec<Titled>)> {
         ("unpack", reports(store::unpack())),
         ("held", reports(held::scenes())),
         ("unmount", reports(store::unmount())),
+        ("cannot_start", reports(start::cannot_start())),
+        ("odd_images", reports(start::odd_images())),
+        ("not_from_a_registry", reports(start::not_from_a_registry())),
         ("pod", reports(pod::probed())),
         ("pod_reports", pod::reports()),
         ("file", file::reports()),

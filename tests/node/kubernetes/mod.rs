@@ -6,6 +6,7 @@ mod audit;
 mod balancer;
 mod benchmark;
 mod beside_kubectl;
+mod cannot_start;
 mod chart;
 mod compare;
 mod cures;

@@ -13,6 +13,7 @@ pub mod holders;
 mod images;
 pub mod layer_files;
 mod leases;
+mod media_type;
 mod mounting;
 mod owner;
 mod records;

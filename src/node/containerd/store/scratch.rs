@@ -13,6 +13,7 @@ use containerd_client::services::v1::{
     CreateRequest, DeleteNamespaceRequest, DeleteRequest, leases_client::LeasesClient,
     namespaces_client::NamespacesClient,
 };
+use containerd_client::types::Mount;
 use tonic::Code;
 
 use super::{
@@ -40,6 +41,8 @@ pub struct Scratch<'a> {
     pub(super) namespace: String,
     lease: String,
     names: AtomicUsize,
+    /// The mounts of the last snapshot that a layer was unpacked into.
+    pub(super) top: Mutex<Vec<Mount>>,
     /// A call was cut short, and may have left something that no record points to.
     pub(super) needs_gc: AtomicBool,
 }
@@ -60,6 +63,7 @@ impl<'a> Scratch<'a> {
             namespace,
             lease: unique_name(),
             names: AtomicUsize::new(0),
+            top: Mutex::default(),
             needs_gc: AtomicBool::new(false),
         };
         scratch.take_lease(&scratch.lease).await?;

@@ -170,6 +170,11 @@ pub async fn look_into(
         Some(None) if !matches!(fault, WrongDiffId { .. }) => {}
         _ => return error,
     }
+    if let Corrupt(said) = fault
+        && let Some(wrong) = scratch.wrong_media_type(layer, said).await
+    {
+        return wrong.into();
+    }
     let sound_layer = unpack(scratch, parent, stop).await;
     match (fault, sound_layer.as_ref().map_err(StoreError::fault)) {
         (UnpackRefused(refusal), Ok(_)) => BadEntry(refusal.clone()).into(),

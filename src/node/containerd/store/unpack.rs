@@ -1,6 +1,10 @@
 //! Unpacking one layer: Prepare, Apply, Commit.
 
-use std::{path::Path, sync::atomic::Ordering, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::Ordering,
+    time::Duration,
+};
 
 use containerd_client::{
     services::v1::{
@@ -17,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Scratch, Store, StoreError, holders::HolderWatch};
 use crate::{
     classify,
+    memo::lock,
     model::{
         Digest, Quoted, Stage,
         observation::{BusyMount, Footprint, StoreFault},
@@ -79,7 +84,25 @@ impl Scratch<'_> {
             let got = self.store.connection.redactor.quote(&applied);
             return Err(StoreFault::WrongDiffId { expected: expected.clone(), got }.into());
         }
+        *lock(&self.top) = mounts;
         self.commit(key).await
+    }
+
+    /// The directories that hold what has been unpacked so far, the lowest first. None where
+    /// snapshots are no plain directories.
+    pub fn layer_dirs(&self) -> Option<Vec<PathBuf>> {
+        let mounts = lock(&self.top);
+        let directories: Vec<&str> = match &mounts[..] {
+            [] => Vec::new(),
+            [only] if only.r#type == "bind" => vec![&only.source],
+            [only] if only.r#type == "overlay" => {
+                let option =
+                    |name: &str| only.options.iter().find_map(|text| text.strip_prefix(name));
+                option("lowerdir=")?.rsplit(':').chain([option("upperdir=")?]).collect()
+            }
+            _ => return None,
+        };
+        directories.into_iter().map(|directory| self.store.reach(directory.as_ref())).collect()
     }
 
     /// An empty snapshot, to be the parent of a layer whose real one is in kubelet's namespace.

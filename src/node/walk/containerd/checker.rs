@@ -187,7 +187,18 @@ impl Checker {
         }
         let room = Room::new(fetch, store, plan, layers);
         let download_slots = &self.download_slots;
-        let pipeline = Pipeline { fetch, store, plan, layers, reuse, room, download_slots, stop };
+        let start_failure = job.start_failure.as_deref();
+        let pipeline = Pipeline {
+            fetch,
+            store,
+            plan,
+            layers,
+            reuse,
+            room,
+            start_failure,
+            download_slots,
+            stop,
+        };
         let outcome = pipeline.run().await;
         if let Err(AttemptFailure::Other(fault)) = &outcome {
             self.unmount_test.stuck.note(fault);

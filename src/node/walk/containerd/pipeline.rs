@@ -16,14 +16,14 @@ use super::{
 };
 use crate::{
     model::{
-        Host, Stage,
+        Digest, Host, Stage, StartFailure,
         observation::{
             AttemptFailure, Event, Fault, ImageFault, ImageLayer, LayerCheck, StoreFault, Work,
         },
     },
     node::{
         containerd::store::{Scratch, Store, StoreError, StoredLayer, synthetic},
-        walk::fetch::Fetch,
+        walk::{fetch::Fetch, start},
     },
     registry::Plan,
 };
@@ -44,6 +44,7 @@ pub struct Pipeline<'a> {
     pub layers: usize,
     pub reuse: &'a Reuse<'a>,
     pub room: Room<'a>,
+    pub start_failure: Option<&'a StartFailure>,
     /// Shared with the other images.
     pub download_slots: &'a Semaphore,
     /// Cancelled by the first fault, as well as by the caller.
@@ -260,6 +261,9 @@ impl Pipeline<'_> {
                 self.reuse.note(&failure);
             }
         }
+        if deferred_at.is_none() && self.layers == self.plan.layers.len() {
+            self.unless_stopped(self.read_programs(scratch, diff_ids.get(..reused))).await?;
+        }
         stop_downloads.disarm();
         Ok((deferred_at.unwrap_or(self.layers) - reused, took))
     }
@@ -277,6 +281,16 @@ impl Pipeline<'_> {
             labels::check(self.fetch, self.plan, at).await?;
         }
         scratch.stand_in().await.map_err(|error| self.failure(reused, error))
+    }
+
+    /// Reads what the image starts. `reused` are the lower layers, which are the node's own.
+    async fn read_programs(&self, scratch: &Scratch<'_>, reused: Option<&[Digest]>) -> Option<()> {
+        let mut layers = self.store.layer_dirs(reused?).await?;
+        layers.extend(scratch.layer_dirs()?);
+        let Fetch { context, launch, programs, .. } = self.fetch;
+        programs
+            .set(start::programs(context, layers, launch.get()?, self.start_failure).await?)
+            .ok()
     }
 
     /// While the last layer of a large image unpacks, the other blobs can go. Not on a tight disk:

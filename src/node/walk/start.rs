@@ -1,0 +1,106 @@
+//! The program that an image starts, in a fresh copy and in the node's own.
+
+use std::{borrow::Cow, path::PathBuf, time::Duration};
+
+use super::{context::Context, runtime};
+use crate::{
+    model::{
+        ImageName, Job, Launch, StartError, StartFailure, StartSymptom,
+        observation::{NodeImage, Presence, Program, Pull, StartCheck},
+    },
+    node::{
+        cri::{Cri, error_in_log},
+        host::{EntryPoint, ImageFiles, binfmt},
+    },
+    registry::manifest::Config,
+    verdict::cannot_start,
+};
+
+/// An on-access scanner can hold up the opening of a file.
+const READ_LIMIT: Duration = Duration::from_secs(5);
+const LOG_TAIL_BYTES: u64 = 2 << 10;
+
+/// What `image` starts, with the pod's changes if there is a `failure`. `layers` are the
+/// directories of its layers, the lowest first. None if they cannot be read.
+pub async fn programs(
+    context: &Context,
+    layers: Vec<PathBuf>,
+    image: &Launch,
+    failure: Option<&StartFailure>,
+) -> Option<Vec<Program>> {
+    let pod = failure.map(|failure| failure.launch.clone()).unwrap_or_default();
+    let entry_point = EntryPoint::new(image, &pod);
+    if entry_point.is_empty() {
+        return Some(Vec::new());
+    }
+    let refused = failure.and_then(|failure| failure.error.as_ref()?.program.clone());
+    let root = context.settings.environment.root.clone();
+    let read = tokio::task::spawn_blocking(move || {
+        let files = ImageFiles::new(layers)?;
+        let handlers = binfmt::handlers(&root);
+        Some(entry_point.programs(refused.as_deref(), &files, &handlers))
+    });
+    tokio::time::timeout(READ_LIMIT, read).await.ok()?.ok()?
+}
+
+/// Looks into the job's container that did not start, if it has one. Gives the job with what that
+/// container last said.
+pub async fn look_into<'a>(
+    context: &Context,
+    job: &'a Job,
+    name: &ImageName,
+    pull: &mut Pull,
+) -> Cow<'a, Job> {
+    let Some(mut failure) = job.start_failure.clone() else { return Cow::Borrowed(job) };
+    match context.unless_stopped(check(context, name, &mut failure)).await {
+        Ok(check) => pull.start = Some(check),
+        Err(_) => pull.presence = Presence::Interrupted,
+    }
+    Cow::Owned(Job { start_failure: Some(failure), ..job.clone() })
+}
+
+/// Reads the node's own copy of the image, and asks no registry.
+async fn check(context: &Context, name: &ImageName, failure: &mut StartFailure) -> StartCheck {
+    let mut check = StartCheck { symptom: failure.symptom(), ..StartCheck::default() };
+    let Some(cri) = &context.cri else { return check };
+    if failure.error.is_none() {
+        failure.error = last_output(context, cri, failure).await;
+        check.symptom = failure.symptom();
+    }
+    if check.symptom == Some(StartSymptom::Other) {
+        return check;
+    }
+    check.image = node_image(context, cri, name, failure).await;
+    if cannot_start::may_be_damaged(&check, &context.profile().platform) {
+        check.damage = runtime::damage_of_image(context, name, true).await.map(Box::new);
+    }
+    check
+}
+
+async fn last_output(context: &Context, cri: &Cri, failure: &StartFailure) -> Option<StartError> {
+    let path = cri.log_path(failure.container_id.as_ref()?).await?;
+    let tail = context.settings.environment.root.read_tail(&path, LOG_TAIL_BYTES).ok()?;
+    Some(error_in_log(&tail))
+}
+
+async fn node_image(
+    context: &Context,
+    cri: &Cri,
+    name: &ImageName,
+    failure: &StartFailure,
+) -> Option<NodeImage> {
+    let record = cri.image_record(name).await?;
+    let config: Config = serde_json::from_value(record.config).ok()?;
+    let programs = match runtime::layer_dirs(context, &config.rootfs.diff_ids).await {
+        Some(layers) => programs(context, layers, &config.launch(), Some(failure)).await,
+        None => None,
+    };
+    let quote = |text: &str| context.redactor().quote(text);
+    let foreign = config.foreign_platform(&context.profile().platform);
+    Some(NodeImage {
+        digests: record.digests,
+        foreign_platform: foreign.map(|platform| quote(&platform.to_string())),
+        user: config.user().map(quote),
+        programs,
+    })
+}
