@@ -5,10 +5,14 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, ValueHint};
 
 use super::{
-    args::{OutputArgs, RequestArgs},
-    values::{bytes, count_up_to, duration, namespace},
+    args::{OutputArgs, RequestArgs, ViewArg},
+    values::{bytes, count_up_to, duration, namespace, secret_name},
 };
-use crate::{kube::client::ConnectOptions, model::Depth};
+use crate::{
+    fleet::audit::Rewrite,
+    kube::client::ConnectOptions,
+    model::{Depth, Platform},
+};
 
 #[derive(Debug, Args)]
 pub struct ClusterArgs {
@@ -59,8 +63,29 @@ pub struct WhyArgs {
 
 #[derive(Debug, Args)]
 pub struct AuditArgs {
+    /// Check what is about to be applied, and not what runs: a file, a directory, or - for standard
+    /// input. Nothing is applied
+    #[arg(short = 'f', long = "file", alias = "filename", value_name = "PATH")]
+    #[arg(value_hint = ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub scope: ScopeArgs,
+    /// Fail on a warning too
+    #[arg(long)]
+    pub strict: bool,
+    /// From where to probe. caller asks the registries from here, with the workloads' secrets, and
+    /// starts nothing in the cluster
+    #[arg(long, value_enum, default_value_t, hide_possible_values = true)]
+    pub view: ViewArg,
+    /// A platform of the nodes, for one who may not list them [default: linux/amd64]
+    #[arg(long = "platform", value_name = "OS/ARCH")]
+    pub platforms: Vec<Platform>,
+    /// Check each image under the name that it would have after a move to another registry
+    #[arg(long = "rewrite", value_name = "OLD=NEW")]
+    pub rewrites: Vec<Rewrite>,
+    /// A further pull secret of each workload's namespace, as for the registry of --rewrite
+    #[arg(long = "pull-secret", value_name = "NAME", value_parser = secret_name)]
+    pub pull_secrets: Vec<String>,
     /// Nodes without an agent, in each pool, whose settings are read to tell kinds of node apart
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = count_up_to(5000))]
     pub survey_nodes: u16,

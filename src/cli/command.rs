@@ -35,6 +35,7 @@ Examples:
   pullprobe why deploy/web
   pullprobe registry.k8s.io/pause:3.10
   helm template ./chart | pullprobe -f -
+  helm template shop ./chart | pullprobe audit -n shop -f -
   pullprobe --pod shop/web-0
   kubectl describe pod web-0 | pullprobe explain
 
@@ -66,7 +67,7 @@ struct Cli {
 pub enum Command {
     /// Find the pods that cannot pull, and probe each image on that pod's own node
     Why(WhyArgs),
-    /// Check that a fresh node could pull every image that runs, or is due to run
+    /// Check that a fresh node could pull every image that runs, or that a file would deploy
     Audit(AuditArgs),
     /// Show what differs between two nodes, or two saved reports
     Compare(CompareArgs),

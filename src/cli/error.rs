@@ -32,6 +32,8 @@ pub enum UsageError {
     Query(#[from] QueryError),
     #[error(transparent)]
     Inventory(#[from] crate::kube::inventory::ListError),
+    #[error("--selector: {0}")]
+    Selector(#[from] crate::kube::selector::InvalidSelector),
     #[error("cannot list {0}: {1}")]
     List(&'static str, crate::kube::ApiError),
     #[error("{0}: {1}")]

@@ -50,6 +50,11 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
     crate::kube::workload::is_name(text).then(|| text.into()).ok_or("that is no namespace's name")
 }
 
+pub fn secret_name(text: &str) -> Result<String, &'static str> {
+    let why = "give a secret's name alone; it is looked for in each workload's namespace";
+    crate::kube::workload::is_name(text).then(|| text.into()).ok_or(why)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

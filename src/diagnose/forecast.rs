@@ -49,7 +49,10 @@ pub fn lacks_platform(failure: Finding) -> Finding {
 /// For an image that no node could be asked about.
 pub fn not_probed(why: &str) -> Finding {
     let finding = Finding::new(Cause::NotSeenFromNode, format!("Not seen from a node: {why}."));
-    finding.about(why).fix("Mend that, or have the agent installed.")
+    finding.about(why).fix(
+        "Fix that, or have the agent installed. To go by the registries' answers to this \
+         machine alone, run pullprobe audit --view caller.",
+    )
 }
 
 /// For the failure of a template's image, where admission may give its pods another name.

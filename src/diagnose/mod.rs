@@ -21,6 +21,7 @@ mod origin;
 pub mod pasted;
 pub mod pod;
 mod registry;
+pub mod release;
 mod remedy;
 pub mod repeats;
 mod report;

@@ -14,9 +14,11 @@ use k8s_openapi::api::{
     core::v1::Pod,
 };
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
+    core::Request,
 };
+use serde::Serialize;
 use tokio::time::Instant;
 
 use super::{
@@ -31,7 +33,10 @@ const CALLS_AT_ONCE: usize = 4;
 const TIME_LIMIT: Duration = Duration::from_mins(1);
 
 /// For each pod, what it would become, or why that is not known. Nothing is stored.
-pub async fn dry_run(client: &Client, pods: &[&Pod]) -> Vec<Result<Pod, Quoted>> {
+pub async fn dry_run<P: Resource + Serialize>(
+    client: &Client,
+    pods: &[&P],
+) -> Vec<Result<Pod, Quoted>> {
     let deadline = Instant::now() + TIME_LIMIT;
     let namespaces: BTreeSet<_> = pods.iter().filter_map(|pod| pod.namespace()).collect();
     let reviews = stream::iter(namespaces).map(async |namespace| {
@@ -40,7 +45,7 @@ pub async fn dry_run(client: &Client, pods: &[&Pod]) -> Vec<Result<Pod, Quoted>>
     });
     let denied: HashMap<_, _> = reviews.buffer_unordered(CALLS_AT_ONCE).collect().await;
     let params = PostParams { dry_run: true, ..PostParams::default() };
-    let admit = async |pod: &Pod| {
+    let admit = async |pod: &P| {
         let namespace = pod.namespace().unwrap_or_default();
         if denied.get(&namespace) == Some(&true) {
             return Err(quote("a dry run needs the permission to create pods in its namespace"));
@@ -48,12 +53,23 @@ pub async fn dry_run(client: &Client, pods: &[&Pod]) -> Vec<Result<Pod, Quoted>>
         if Instant::now() >= deadline {
             return Err(quote("the time for dry runs ran out; audit fewer namespaces at once"));
         }
-        let api = Api::<Pod>::namespaced(client.clone(), &namespace);
-        let admitted = with_timeout(api.create(&params, pod)).await;
+        let admitted = with_timeout(create(client, &namespace, &params, pod)).await;
         let admitted = admitted.map_err(|error| quote(&format!("its dry run failed: {error}")))?;
         Ok(Pod { spec: admitted.spec, ..Pod::default() })
     };
     stream::iter(pods).map(|pod| admit(pod)).buffered(CALLS_AT_ONCE).collect().await
+}
+
+/// Sends the pod as it stands, with fields that the library's types may lack.
+async fn create(
+    client: &Client,
+    namespace: &str,
+    params: &PostParams,
+    pod: &impl Serialize,
+) -> kube::Result<Pod> {
+    let body = serde_json::to_vec(pod).map_err(kube::Error::SerdeError)?;
+    let request = Request::new(Pod::url_path(&(), Some(namespace))).create(params, body);
+    client.request(request.map_err(kube::Error::BuildRequest)?).await
 }
 
 /// One question spares the cluster's audit log a refusal for each workload.
@@ -72,8 +88,16 @@ async fn is_denied(client: &Client, namespace: &str) -> bool {
     answer.is_ok_and(|review| review.status.is_some_and(|status| !status.allowed))
 }
 
-/// False only if the cluster is seen to have no mutating webhook and no mutating policy.
-pub async fn may_rewrite(client: &Client) -> bool {
+/// Whether the cluster has a mutating webhook or policy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mutators {
+    Absent,
+    Present,
+    /// They cannot be listed.
+    Unknown,
+}
+
+pub async fn mutators(client: &Client) -> Mutators {
     let kinds = [
         ("v1", "MutatingWebhookConfiguration"),
         ("v1", "MutatingAdmissionPolicyBinding"),
@@ -87,8 +111,9 @@ pub async fn may_rewrite(client: &Client) -> bool {
             Ok(list) if list.items.is_empty() => {}
             // The cluster does not serve this version.
             Err(ApiError::NotFound(_)) => {}
-            _ => return true,
+            Ok(_) => return Mutators::Present,
+            Err(_) => return Mutators::Unknown,
         }
     }
-    false
+    Mutators::Absent
 }

@@ -18,7 +18,7 @@ use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 
 use super::{
-    admission,
+    admission::{self, Mutators},
     error::ApiError,
     list,
     placement::placement,
@@ -43,9 +43,12 @@ pub struct Lister<'a> {
     pub selector: Option<&'a str>,
 }
 
+#[derive(Default)]
 pub struct Inventory {
     pub workloads: Vec<Workload>,
     pub gaps: Vec<Gap>,
+    /// What was not seen, but keeps no audit from passing.
+    pub notes: Vec<Gap>,
 }
 
 /// A kind of object, or a workload, that could not be read.
@@ -105,7 +108,8 @@ impl Lister<'_> {
         }
         templates::admit(self.client, &mut templates).await;
         let has_unadmitted = templates.iter().any(|template| template.unadmitted.is_some());
-        let may_rewrite = has_unadmitted && admission::may_rewrite(self.client).await;
+        let may_rewrite =
+            has_unadmitted && admission::mutators(self.client).await != Mutators::Absent;
         let mut workloads = Vec::new();
         for template in templates {
             match workload_of_template(template, accounts.as_ref()) {
@@ -134,7 +138,7 @@ impl Lister<'_> {
                 unseen.map(|error| Gap::unlisted(("whether the namespace exists".into(), error))),
             );
         }
-        Ok(Inventory { workloads, gaps })
+        Ok(Inventory { workloads, gaps, notes: Vec::new() })
     }
 
     async fn list<K, T>(&self, chosen: ListParams, keep: impl Fn(K) -> Option<T>) -> Listed<T>

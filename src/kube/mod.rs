@@ -3,6 +3,7 @@
 //! It returns the plain types of `model`, and words no cause.
 
 pub mod about;
+mod accounts;
 mod admission;
 pub mod agents;
 pub mod client;
@@ -23,10 +24,12 @@ mod podless;
 pub mod probe_pod;
 mod pull_events;
 pub mod received;
+pub mod release;
 #[cfg(feature = "node")]
 pub mod running;
 pub mod scope;
 pub mod secrets;
+pub mod selector;
 pub mod status;
 mod templates;
 pub mod troubled;

@@ -38,7 +38,7 @@ pub async fn check_empty(
     }
 }
 
-async fn exists(client: &Client, name: &str) -> Result<bool, ApiError> {
+pub(super) async fn exists(client: &Client, name: &str) -> Result<bool, ApiError> {
     match with_timeout(Api::<Namespace>::all(client.clone()).get_opt(name)).await {
         // Every namespace has the service account `default`, which more users may read.
         Err(refusal @ ApiError::Forbidden(_)) => {

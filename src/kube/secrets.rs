@@ -7,7 +7,9 @@ use k8s_openapi::api::core::v1::{LocalObjectReference, Pod, Secret};
 use kube::{Api, Client};
 
 use super::client::with_timeout;
-use crate::model::{FetchedSecret, KeyringFormat, PodIdentity, PodSecrets, SecretContent};
+use crate::model::{
+    FetchedSecret, KeyringFormat, PodIdentity, PodSecrets, SecretContent, inventory::Workload,
+};
 
 const MAX_SECRETS: usize = 32;
 const READS_AT_ONCE: usize = 8;
@@ -36,6 +38,30 @@ pub async fn fetch(client: &Client, pod: &PodIdentity) -> PodSecrets {
 pub struct SecretCache(HashMap<(String, String), SecretContent>);
 
 impl SecretCache {
+    /// Takes this for the secret's content, without asking the cluster.
+    pub fn assume(&mut self, namespace: &str, name: &str, content: &SecretContent) {
+        self.0.entry((namespace.into(), name.into())).or_insert_with(|| content.clone());
+    }
+
+    pub async fn of_workloads(
+        &mut self,
+        client: &Client,
+        workloads: &[Workload],
+    ) -> Vec<Vec<FetchedSecret>> {
+        let identity = |workload: &Workload| PodIdentity {
+            namespace: workload.namespace.clone(),
+            secret_names: workload.secret_names.clone(),
+            ..PodIdentity::default()
+        };
+        let identities: Vec<_> = workloads.iter().map(identity).collect();
+        self.fill(client, &identities).await;
+        let mut all = Vec::new();
+        for identity in &identities {
+            all.push(self.of_pod(client, identity).await);
+        }
+        all
+    }
+
     /// Reads many at once, where [`Self::of_pod`] would read them in turn.
     pub async fn fill(&mut self, client: &Client, pods: &[PodIdentity]) {
         let names = pods.iter().flat_map(|pod| {
@@ -46,7 +72,8 @@ impl SecretCache {
             let content = get(&Api::namespaced(client.clone(), &namespace), &name).await;
             ((namespace, name), content)
         };
-        let reads = stream::iter(names.collect::<HashSet<_>>()).map(read);
+        let names: HashSet<_> = names.filter(|key| !self.0.contains_key(key)).collect();
+        let reads = stream::iter(names).map(read);
         self.0.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await);
     }
 

@@ -12,7 +12,11 @@ use kube::{
     api::{ListParams, ObjectMeta},
 };
 
-use super::{admission, error::quote, list, workload};
+use super::{
+    admission,
+    error::{ApiError, quote},
+    list, workload,
+};
 use crate::model::{Quoted, inventory::Workload};
 
 pub struct Template {
@@ -71,19 +75,32 @@ pub async fn admit(client: &Client, templates: &mut [Template]) {
     if with_class.is_empty() {
         return;
     }
-    let by_name = |class: RuntimeClass| Some((class.name_any(), class));
-    let classes = list::all(&Api::all(client.clone()), ListParams::default(), by_name).await;
-    let classes: Result<HashMap<_, _>, _> = classes.map(HashMap::from_iter);
+    let classes = runtime_classes(client).await;
     for (name, template) in with_class {
-        match classes.as_ref().map(|classes| classes.get(&name)) {
-            Ok(Some(class)) => schedule_by(class, template.pod.spec.get_or_insert_default()),
-            Ok(None) => template.unplaced = Some(quote(&format!("{name} does not exist"))),
-            Err(error) => template.unplaced = Some(quote(&error.to_string())),
-        }
+        let spec = template.pod.spec.get_or_insert_default();
+        template.unplaced = schedule_by_name(&name, &classes, spec).err();
     }
 }
 
-fn schedule_by(class: &RuntimeClass, spec: &mut PodSpec) {
+pub async fn runtime_classes(client: &Client) -> Result<HashMap<String, RuntimeClass>, ApiError> {
+    let by_name = |class: RuntimeClass| Some((class.name_any(), class));
+    let classes = list::all(&Api::all(client.clone()), ListParams::default(), by_name).await;
+    classes.map(HashMap::from_iter)
+}
+
+/// The error says why that class is not known.
+pub fn schedule_by_name(
+    name: &str,
+    classes: &Result<HashMap<String, RuntimeClass>, ApiError>,
+    spec: &mut PodSpec,
+) -> Result<(), Quoted> {
+    let classes = classes.as_ref().map_err(|error| quote(&error.to_string()))?;
+    let class = classes.get(name).ok_or_else(|| quote(&format!("{name} does not exist")))?;
+    schedule_by(class, spec);
+    Ok(())
+}
+
+pub fn schedule_by(class: &RuntimeClass, spec: &mut PodSpec) {
     let rules = class.scheduling.clone().unwrap_or_default();
     spec.node_selector.get_or_insert_default().extend(rules.node_selector.unwrap_or_default());
     spec.tolerations.get_or_insert_default().extend(rules.tolerations.unwrap_or_default());

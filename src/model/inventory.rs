@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use super::placement::{Operator, Placement, Requirement, Toleration};
-use super::{Digest, PodImage, Quoted};
+use super::{Digest, Mention, Place, PodImage, Quoted};
 
 /// A workload's template, or those of its pods that are alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,23 @@ pub struct Workload {
     pub running: BTreeSet<Running>,
     /// Why it is not known what admission would make of this template's image names.
     pub names_in_doubt: Option<Quoted>,
+    /// By image, the name that it has until a move to another registry.
+    pub originals: BTreeMap<String, String>,
+    /// By image. This and the fields below are only for an object of an input.
+    pub written: BTreeMap<String, Written>,
+    pub mention: Mention,
+    /// Those of its secrets that the input holds.
+    pub secrets_in_input: Vec<String>,
+    /// Its service account, and why that one's secrets are not known.
+    pub unknown_account: Option<(String, Quoted)>,
+}
+
+/// How an input names an image that a pod would pull.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Written {
+    /// None for an image that admission adds.
+    pub name: Option<String>,
+    pub place: Option<Place>,
 }
 
 /// The digest that a container runs.

@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     fleet::{
-        Problem,
-        audit::{AuditReport, AuditedImage},
+        audit::{AuditReport, AuditedImage, CopyReason, Fixable, ImageCopy},
         group_by,
     },
     model::{Finding, Verdict, text},
@@ -22,16 +21,17 @@ pub fn render(report: &AuditReport, verbose: bool, out: &mut dyn Write) -> io::R
     let (mark, style) = layout::mark(report.verdict());
     writeln!(out, "{style}{mark}{style:#} {BOLD}{}{BOLD:#}", headline(report))?;
     let reasons = report.images.iter().filter_map(|image| Some((image, image.reason()?)));
-    for block in group_by(reasons, |&(image, reason)| (image.verdict, Problem::of(reason))) {
+    for block in group_by(reasons, |&(image, reason)| (image.verdict, Fixable::of(reason))) {
         render_block(&block, block[0].0.verdict, verbose, out)?;
     }
-    let warnings = report.images.iter().flat_map(|image| {
-        let skipped = usize::from(image.verdict == Verdict::Incomplete);
-        image.warnings.iter().skip(skipped).map(move |warning| (image, warning))
-    });
-    for block in group_by(warnings, |&(_, warning)| Problem::of(warning)) {
+    let warnings = report
+        .images
+        .iter()
+        .flat_map(|image| image.other_warnings().map(move |warning| (image, warning)));
+    for block in group_by(warnings, |&(_, warning)| Fixable::of(warning)) {
         render_block(&block, Verdict::Pass, verbose, out)?;
     }
+    render_copies(&report.to_copy, out)?;
     writeln!(out)?;
     for gaps in group_by(&report.not_checked, |gap| &gap.reason) {
         let what = layout::some_of(gaps.iter().map(|gap| gap.what.clone()).collect(), verbose);
@@ -41,8 +41,62 @@ pub fn render(report: &AuditReport, verbose: bool, out: &mut dyn Write) -> io::R
         let nodes = text::count(kind.nodes, "node");
         format!("{}, for {nodes} ({}, {})", kind.node, kind.platform, kind.runtime)
     });
-    layout::field("probed on", BOLD, &kinds.collect::<Vec<_>>().join("\n"), MARGIN, out)?;
-    layout::field("hosts", BOLD, &text::list(&report.hosts_needed), MARGIN, out)
+    let here =
+        report.caller_platforms.iter().map(|platform| format!("this machine, as {platform}"));
+    layout::field(
+        "probed on",
+        BOLD,
+        &kinds.chain(here).collect::<Vec<_>>().join("\n"),
+        MARGIN,
+        out,
+    )?;
+    layout::field("hosts", BOLD, &hosts(report), MARGIN, out)
+}
+
+fn hosts(report: &AuditReport) -> String {
+    let list = text::list(&report.hosts_needed);
+    if !report.hosts_are_partial || list.is_empty() {
+        list
+    } else if report.caller_platforms.is_empty() {
+        format!("{list}\nThis list is partial: not every pull was followed to its end.")
+    } else {
+        format!("{list}\nThis list is partial: a node may use a mirror, or be sent to other hosts.")
+    }
+}
+
+/// The commands that copy the images.
+fn render_copies(copies: &[ImageCopy], out: &mut dyn Write) -> io::Result<()> {
+    let command = |copy: &ImageCopy| {
+        let names = [&copy.from, &copy.to].map(|name| format!("docker://{name}"));
+        let [from, to] = names.each_ref().map(|name| text::shell_word(name));
+        format!("  skopeo copy --all --preserve-digests {from} {to}")
+    };
+    for alike in group_by(copies, |copy| copy.reason) {
+        let count = text::count(alike.len(), "image");
+        let (label, lead) = match alike[0].reason {
+            CopyReason::Missing => ("to copy", format!("{count} that the new registry lacks:")),
+            CopyReason::Differs => {
+                ("differ", format!("{count} with another digest there, which a copy replaces:"))
+            }
+        };
+        let lines: Vec<_> = [lead].into_iter().chain(alike.into_iter().map(command)).collect();
+        writeln!(out)?;
+        layout::field(label, BOLD, &lines.join("\n"), MARGIN, out)?;
+    }
+    Ok(())
+}
+
+/// The workloads of a block, each with its file and line where it has them.
+fn users(block: &[(&AuditedImage, &Finding)], verbose: bool) -> String {
+    let mut all = BTreeSet::new();
+    for (image, _) in block {
+        let placed: BTreeSet<_> = image.sources.iter().map(|source| &source.object).collect();
+        all.extend(image.wanted_by.iter().filter(|name| !placed.contains(name)).cloned());
+        all.extend(
+            image.sources.iter().map(|source| format!("{} ({})", source.object, source.place)),
+        );
+    }
+    layout::some_of(all.into_iter().collect(), verbose)
 }
 
 fn headline(report: &AuditReport) -> String {
@@ -56,20 +110,28 @@ fn headline(report: &AuditReport) -> String {
             .len()
     };
     let all = text::count(count(|_| true), "image");
-    let start = match (count(|it| it.verdict == Verdict::Fail), report.verdict()) {
-        (0, Verdict::Pass) if report.images.is_empty() => {
+    let has_gap = report.not_checked.iter().any(|entry| entry.is_a_gap);
+    let is_sure = !has_gap && report.images.iter().all(|image| image.verdict == Verdict::Pass);
+    let saw_no_node = report.node_kinds.is_empty() && !report.caller_platforms.is_empty();
+    let start = match count(|image| image.verdict == Verdict::Fail) {
+        0 if is_sure && report.images.is_empty() => {
             "No image is pulled here, or is due to be".into()
         }
-
-        (0, Verdict::Pass) => format!("A fresh node could pull all of {all}"),
-        (0, _) => format!("Of {all} none fails, but not all could be checked"),
-        (failed, _) => format!("A fresh node could not pull {failed} of {all}"),
+        0 if is_sure && saw_no_node => {
+            format!("This machine could pull all of {all}. No node was asked")
+        }
+        0 if is_sure => format!("A fresh node could pull all of {all}"),
+        0 if saw_no_node => format!("Of {all} none fails, but no node was seen"),
+        0 => format!("Of {all} none fails, but not all could be checked"),
+        failed => format!("A fresh node could not pull {failed} of {all}"),
     };
-    match count(|it| it.verdict == Verdict::Pass && !it.warnings.is_empty()) {
-        0 => format!("{start}."),
-        1 => format!("{start}. 1 passes with a warning."),
-        warned => format!("{start}. {warned} pass with warnings."),
-    }
+    let warned = match count(|image| image.verdict == Verdict::Pass && !image.warnings.is_empty()) {
+        0 => String::new(),
+        1 => " 1 passes with a warning.".into(),
+        warned => format!(" {warned} pass with warnings."),
+    };
+    let strict = if report.fails_on_a_warning() { " A warning fails a strict audit." } else { "" };
+    format!("{start}.{warned}{strict}")
 }
 
 /// `Pass` stands for a warning.
@@ -90,7 +152,7 @@ fn render_block(
     };
     writeln!(out)?;
     layout::field("images", style, &names(|it| vec![it.image.clone()]), MARGIN, out)?;
-    layout::field(effect, BOLD, &names(|it| it.wanted_by.iter().cloned().collect()), MARGIN, out)?;
+    layout::field(effect, BOLD, &users(block, verbose), MARGIN, out)?;
     if verdict != Verdict::Pass {
         layout::field("nodes", BOLD, &names(|it| it.nodes.iter().cloned().collect()), MARGIN, out)?;
         let secrets = names(|image| image.refused_secrets.iter().cloned().collect());

@@ -4,7 +4,7 @@ use crate::model::inventory::{ClusterNode, Operator, Placement, Requirement, Tai
 
 const OS_LABELS: [&str; 3] =
     ["kubernetes.io/os", "beta.kubernetes.io/os", "node.kubernetes.io/windows-build"];
-const ARCHITECTURE_LABELS: [&str; 2] = ["kubernetes.io/arch", "beta.kubernetes.io/arch"];
+pub const ARCHITECTURE_LABELS: [&str; 2] = ["kubernetes.io/arch", "beta.kubernetes.io/arch"];
 /// These tell of a node's state, which a fresh one does not share.
 const PASSING_TAINTS: [&str; 4] =
     ["node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/", "node.cilium.io/"];

@@ -11,18 +11,41 @@ use crate::model::{
     SecretState,
     inventory::{ClusterNode, Placement, Running, Workload},
     request::{Request, RequestedJob},
+    text,
 };
 
 /// One image of one workload.
 pub(super) struct Need {
     pub workload: usize,
     pub image: PodImage,
-    /// The index of each kind of node, and of the job in its request.
-    pub probes: Vec<(usize, usize)>,
+    /// One for each kind of node.
+    pub probes: Vec<Probe>,
+    /// In a move to another registry, the look-up of its old name's digest.
+    pub original: Option<Probe>,
+}
+
+/// The index of a kind of node, and of a job in its request.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Probe {
+    pub kind: usize,
+    pub job: usize,
+}
+
+pub(super) struct Planned {
+    pub workload: Workload,
+    pub secrets: PodSecrets,
+    pub fetched: Vec<FetchedSecret>,
+}
+
+impl Planned {
+    /// `NAMESPACE/KIND/NAME`.
+    pub fn name(&self) -> String {
+        text::printable(&format!("{}/{}", self.workload.namespace, self.workload.name), 600)
+    }
 }
 
 pub struct Plan {
-    pub(super) workloads: Vec<(Workload, PodSecrets)>,
+    pub(super) workloads: Vec<Planned>,
     pub(super) kinds: Vec<NodeKind>,
     pub(super) needs: Vec<Need>,
     /// The workloads that no Linux node of the cluster could run.
@@ -31,6 +54,8 @@ pub struct Plan {
     pub(super) odd_nodes: Vec<String>,
     /// If so, the first job of each request is the node's sandbox image.
     pub(super) has_sandbox: bool,
+    /// False where the nodes cannot be listed, and the user has not given their platforms.
+    pub knows_platforms: bool,
     /// By node.
     pub requests: BTreeMap<String, Request>,
 }
@@ -55,61 +80,95 @@ impl Plan {
         keep_secrets_apart(&mut kinds, &with_secrets.map(|it| &it.0).collect::<Vec<_>>());
         let sandbox = RequestedJob { is_sandbox_image: true, ..job(String::new()) };
         let jobs = Vec::from_iter(has_sandbox.then_some(sandbox));
-        let mut requests = vec![Request { jobs, ..Request::default() }; kinds.len()];
-        let members =
-            kinds.iter().enumerate().flat_map(|(at, it)| it.members.iter().map(move |it| (at, it)));
-        let kind_of: HashMap<_, _> = members.map(|(at, node)| (&*node.name, at)).collect();
-        let (mut needs, mut unplaced, mut known) = (Vec::new(), Vec::new(), HashMap::new());
-        let mut parsed = Vec::new();
-        for (at, (workload, fetched)) in workloads.into_iter().enumerate() {
+        let requests = vec![Request { jobs, ..Request::default() }; kinds.len()];
+        let mut jobs = Jobs { requests, known: HashMap::new() };
+        let mut kind_of = HashMap::new();
+        for (at, kind) in kinds.iter().enumerate() {
+            kind_of.extend(kind.members.iter().map(|node| (&*node.name, at)));
+        }
+        let parse = |(workload, fetched): (Workload, Vec<FetchedSecret>)| {
             let secrets = PodSecrets(fetched.iter().map(FetchedSecret::parse).collect());
-            let own = kinds_for(&workload, !fetched.is_empty(), &kinds, &kind_of);
+            Planned { workload, secrets, fetched }
+        };
+        let workloads: Vec<_> = workloads.into_iter().map(parse).collect();
+        let mut needs = Vec::new();
+        let mut unplaced = Vec::new();
+        for (at, planned) in workloads.iter().enumerate() {
+            let workload = &planned.workload;
+            let own = kinds_for(workload, !planned.fetched.is_empty(), &kinds, &kind_of);
             unplaced.extend(own.is_empty().then_some(at));
             for image in workload.images.iter().filter(|_| !own.is_empty()) {
                 let reference = image.image.parse::<Reference>().ok();
-                let (bearings, used) = bearings(reference.as_ref(), &secrets, &fetched);
                 let is_pulled = image.pull_policy != PullPolicy::Never
                     && !reference.as_ref().is_some_and(Reference::is_loaded_by_hand);
-                let name = reference.map_or_else(|| image.image.clone(), |it| it.to_string());
                 let mut probes = Vec::new();
                 for &kind in own.iter().filter(|_| is_pulled) {
-                    let request = &mut requests[kind];
-                    let place =
-                        *known.entry((kind, name.clone(), bearings.clone())).or_insert_with(|| {
-                            let secrets =
-                                used.iter().map(|secret| request.add_secret(secret)).collect();
-                            request.jobs.push(RequestedJob {
-                                is_for_container: true,
-                                secrets,
-                                ..job(image.image.clone())
-                            });
-                            request.jobs.len() - 1
-                        });
+                    let probe = jobs.add(kind, &image.image, Depth::Sample, planned);
                     // Another platform's child is another digest, though the tag has not moved.
-                    let is_alike = |node: &str| {
-                        kind_of
-                            .get(node)
-                            .is_some_and(|&it| kinds[it].platform == kinds[kind].platform)
+                    let is_alike = |running: &&Running| {
+                        let own_kind = kind_of.get(&*running.node);
+                        running.image == image.image
+                            && own_kind
+                                .is_some_and(|&own| kinds[own].platform == kinds[kind].platform)
                     };
-                    let running = workload
-                        .running
-                        .iter()
-                        .filter(|it| it.image == image.image && is_alike(&it.node));
-                    let all = &mut request.jobs[place].audit.get_or_insert_default().running;
-                    for digest in running.filter_map(Running::digest) {
-                        if !all.contains(&digest) {
-                            all.push(digest);
-                        }
-                    }
-                    probes.push((kind, place));
+                    jobs.compare_with(probe, workload.running.iter().filter(is_alike));
+                    probes.push(probe);
                 }
-                needs.push(Need { workload: at, image: image.clone(), probes });
+                let has_tag = reference.is_some_and(|reference| reference.tag().is_some());
+                let old_name =
+                    workload.originals.get(&image.image).filter(|_| is_pulled && has_tag);
+                let original = old_name.map(|old| jobs.add(own[0], old, Depth::Manifest, planned));
+                needs.push(Need { workload: at, image: image.clone(), probes, original });
             }
-            parsed.push((workload, secrets));
         }
-        let requests = kinds.iter().map(|kind| kind.node.clone()).zip(requests);
+        let requests = kinds.iter().map(|kind| kind.node.clone()).zip(jobs.requests);
         let requests = requests.filter(|(_, request)| !request.jobs.is_empty()).collect();
-        Self { workloads: parsed, kinds, needs, unplaced, odd_nodes, has_sandbox, requests }
+        let knows_platforms = true;
+        Self {
+            workloads,
+            kinds,
+            needs,
+            unplaced,
+            odd_nodes,
+            has_sandbox,
+            knows_platforms,
+            requests,
+        }
+    }
+}
+
+/// The request of each kind of node, in which equal pulls share a job.
+struct Jobs {
+    requests: Vec<Request>,
+    known: HashMap<(usize, String, Depth, Vec<Bearing>), usize>,
+}
+
+impl Jobs {
+    fn add(&mut self, kind: usize, image: &str, depth: Depth, planned: &Planned) -> Probe {
+        let reference = image.parse::<Reference>().ok();
+        let (bearings, used) = bearings(reference.as_ref(), &planned.secrets, &planned.fetched);
+        let name = reference.map_or_else(|| image.into(), |reference| reference.to_string());
+        let request = &mut self.requests[kind];
+        let at = *self.known.entry((kind, name, depth, bearings)).or_insert_with(|| {
+            let secrets = used.iter().map(|secret| request.add_secret(secret)).collect();
+            request.jobs.push(RequestedJob {
+                is_for_container: true,
+                secrets,
+                depth: Some(depth),
+                ..job(image.into())
+            });
+            request.jobs.len() - 1
+        });
+        Probe { kind, job: at }
+    }
+
+    fn compare_with<'a>(&mut self, probe: Probe, running: impl Iterator<Item = &'a Running>) {
+        let audit = self.requests[probe.kind].jobs[probe.job].audit.get_or_insert_default();
+        for digest in running.filter_map(Running::digest) {
+            if !audit.running.contains(&digest) {
+                audit.running.push(digest);
+            }
+        }
     }
 }
 

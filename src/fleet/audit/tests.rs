@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::model::{
-    Cause, FetchedSecret, ImageUser, KeyringFormat, Node, NodeFacts, PodImage, PullPolicy, Report,
-    SecretContent, Verdict,
+    Cause, Digest, FetchedSecret, ImageResult, ImageUser, KeyringFormat, NodeFacts, PodImage,
+    PullPolicy, Quoted, SecretContent, Verdict,
     inventory::{ClusterNode, Operator, Placement, Requirement, Workload},
     samples,
 };
@@ -120,9 +120,11 @@ fn the_worst_kind_of_node_decides_but_a_missing_platform_only_warns() {
     ] {
         let nodes = vec![node("x86", "amd64"), node("arm", "arm64")];
         let plan = plan(vec![workload("shop", "a.test/app", None)], nodes);
-        let answer = |answer: Result<Option<Cause>, &str>| {
-            let result = answer.map_err(crate::model::Quoted::of)?.map(samples::finding);
-            Ok(Report::new(Node::default(), vec![samples::result(result)]))
+        let answer = |answer: Result<Option<Cause>, &str>| match answer {
+            Ok(cause) => Answer::FromNode(vec![samples::result(cause.map(samples::finding))]),
+            Err(why) => {
+                Answer::FromCaller { results: Vec::new(), why_unseen: Some(Quoted::of(why)) }
+            }
         };
         let answers =
             BTreeMap::from([("x86".into(), answer(on_x86)), ("arm".into(), answer(on_arm))]);
@@ -168,7 +170,7 @@ fn a_preloaded_image_and_a_lone_dead_node_keep_no_audit_from_passing() {
     let workloads = ["localhost/agent:1", "a.test/app"].map(|it| workload("shop", it, None));
     let plan = plan(workloads.into(), vec![dead, node("x86", "amd64")]);
     assert_eq!(jobs(&plan), [("x86", 1, 0)]);
-    let answer = Ok(Report::new(Node::default(), vec![samples::result(None)]));
+    let answer = Answer::FromNode(vec![samples::result(None)]);
     let report = AuditReport::new(&plan, &[("x86".into(), answer)].into(), Vec::new());
     assert_eq!(
         (report.verdict(), &*report.not_checked[0].what),
@@ -194,8 +196,8 @@ fn name_servers_split_a_pool_and_a_cache_on_each_node_does_not() {
 /// The audit of workloads that share one probe, which ends with `cause`.
 fn audited(workloads: Vec<(Workload, Vec<FetchedSecret>)>, cause: Option<Cause>) -> AuditReport {
     let plan = plan(workloads, vec![node("x86", "amd64")]);
-    let answer = Report::new(Node::default(), vec![samples::result(cause.map(samples::finding))]);
-    AuditReport::new(&plan, &[("x86".into(), Ok(answer))].into(), Vec::new())
+    let answer = Answer::FromNode(vec![samples::result(cause.map(samples::finding))]);
+    AuditReport::new(&plan, &[("x86".into(), answer)].into(), Vec::new())
 }
 
 #[test]
@@ -210,10 +212,106 @@ fn each_copy_of_a_refused_secret_is_named() {
 fn a_name_that_admission_may_replace_neither_passes_nor_fails() {
     for cause in [None, Some(Cause::ManifestNotFound)] {
         let (mut template, secrets) = workload("shop", "a.test/app", None);
-        template.names_in_doubt = Some(crate::model::Quoted::of("over the quota"));
+        template.names_in_doubt = Some(Quoted::of("over the quota"));
         let report = audited(vec![(template, secrets)], cause);
         assert_eq!(report.verdict(), Verdict::Incomplete);
         assert_eq!(report.images[0].reason().map(|reason| reason.cause), cause);
         assert!(report.not_checked[0].reason.ends_with("over the quota"));
+    }
+}
+
+/// The audit in which the caller stands in for every node, and each job ends with `cause`.
+fn from_caller(plan: &Plan, why: Option<&str>, cause: Option<Cause>) -> AuditReport {
+    let unseen = plan.requests.keys().map(|node| (node.clone(), why.map(Quoted::of))).collect();
+    let fallback = Fallback::new(plan, &unseen);
+    let result =
+        ImageResult { warnings: Vec::new(), ..samples::result(cause.map(samples::finding)) };
+    let requests = fallback.requests.iter();
+    let results =
+        requests.map(|(platform, own)| (platform.clone(), vec![result.clone(); own.jobs.len()]));
+    let results = results.collect();
+    AuditReport::new(plan, &fallback.answers(&results), Vec::new())
+}
+
+#[test]
+fn without_a_node_only_what_holds_anywhere_fails() {
+    use Verdict::{Fail, Incomplete, Pass};
+    let plan = plan(vec![workload("shop", "a.test/app", Some("p"))], vec![node("x86", "amd64")]);
+    for (cause, standing_in, asked_for) in [
+        (None, Incomplete, Pass),
+        (Some(Cause::ManifestNotFound), Fail, Fail),
+        (Some(Cause::BadCredentials), Fail, Fail),
+        (Some(Cause::NoPlatform), Fail, Fail),
+        (Some(Cause::ConnectTimeout), Incomplete, Incomplete),
+    ] {
+        for (why, expected) in [(Some("no rights"), standing_in), (None, asked_for)] {
+            let mut report = from_caller(&plan, why, cause);
+            report.strict = true;
+            assert_eq!(report.verdict(), expected, "{cause:?} {why:?}");
+            assert!(report.hosts_are_partial && report.node_kinds.is_empty());
+        }
+    }
+}
+
+#[test]
+fn the_caller_asks_once_for_each_platform() {
+    let older = ClusterNode { runtime: "older".into(), ..node("older", "amd64") };
+    let nodes = vec![node("x86", "amd64"), older, node("arm", "arm64")];
+    let plan = plan(vec![workload("shop", "a.test/app", Some("p"))], nodes);
+    let unseen: BTreeMap<_, _> = plan.requests.keys().map(|node| (node.clone(), None)).collect();
+    let requests = Fallback::new(&plan, &unseen).requests;
+    let jobs =
+        requests.iter().map(|(platform, own)| (&**platform, own.jobs.len(), own.secrets.len()));
+    assert!(unseen.len() == 3 && jobs.eq([("linux/amd64", 1, 1), ("linux/arm64", 1, 1)]));
+}
+
+#[test]
+fn where_nodes_cannot_be_listed_only_a_workloads_platform_counts() {
+    for (label, value, given, expected) in [
+        ("pool", "gpu", &[][..], "linux/amd64"),
+        ("kubernetes.io/arch", "arm64", &[], "linux/arm64"),
+        ("pool", "gpu", &["linux/amd64", "linux/arm64"], "linux/amd64 linux/arm64"),
+        ("kubernetes.io/arch", "arm64", &["linux/amd64"], ""),
+        ("kubernetes.io/os", "windows", &[], ""),
+    ] {
+        let (workload, secrets) = workload("shop", "a.test/app", Some("p"));
+        let values = vec![value.into()];
+        let required =
+            vec![Requirement { label: Some(label.into()), operator: Operator::In, values }];
+        let bounds = Placement { required, ..Placement::default() };
+        let mut workloads = [Workload { placement: Some(bounds.clone()), bounds, ..workload }];
+        let given: Vec<_> = given.iter().map(|platform| platform.parse().unwrap()).collect();
+        let nodes = assume_nodes(&mut workloads, &given);
+        let plan = plan(workloads.into_iter().zip([secrets]).collect(), nodes);
+        assert_eq!(plan.requests.into_keys().collect::<Vec<_>>().join(" "), expected, "{value}");
+    }
+}
+
+#[test]
+fn a_copy_with_another_digest_warns_and_the_old_registry_is_no_host_to_open() {
+    let mut workloads = [workload("shop", "a.test/app:1", None).0];
+    rewrite(&mut workloads, &["a.test=b.test".parse().unwrap()], &[]);
+    let plan = plan(vec![(workloads[0].clone(), Vec::new())], vec![node("x86", "amd64")]);
+    let names = plan.requests["x86"].jobs.iter().map(|job| &*job.image);
+    assert!(names.eq(["b.test/app:1", "a.test/app:1"]));
+    let result = |host: &str, digest: Option<u8>| ImageResult {
+        digest: digest.map(|byte| Digest::sha256(&[byte])),
+        hosts_needed: vec![host.into()],
+        warnings: Vec::new(),
+        ..samples::result(None)
+    };
+    // The old name's digest, the copies, what is left out, and the verdict when strict.
+    for (old, copies, left_out, expected) in [
+        (Some(1), 0, 0, Verdict::Pass),
+        (Some(2), 1, 0, Verdict::Fail),
+        (None, 0, 1, Verdict::Pass),
+    ] {
+        let answer = Answer::FromNode(vec![result("b.test", Some(1)), result("a.test", old)]);
+        let mut report = AuditReport::new(&plan, &[("x86".into(), answer)].into(), Vec::new());
+        assert_eq!(report.verdict(), Verdict::Pass);
+        report.strict = true;
+        assert_eq!((report.to_copy.len(), report.not_checked.len()), (copies, left_out));
+        assert_eq!(report.verdict(), expected);
+        assert!(report.hosts_needed.iter().eq(["b.test"]) && !report.hosts_are_partial);
     }
 }

@@ -1,0 +1,78 @@
+//! One entry of an audit's `images`.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    fleet::problem::{Problem, group_by},
+    model::{Cause, Digest, Finding, Mistake, Place, Verdict},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditedImage {
+    pub image: String,
+    /// Each is `NAMESPACE/KIND/NAME`.
+    pub wanted_by: BTreeSet<String>,
+    /// Where the input names it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sources: BTreeSet<Source>,
+    pub verdict: Verdict,
+    pub failure: Option<Finding>,
+    /// When the verdict is `incomplete`, the first of these says why.
+    pub warnings: Vec<Finding>,
+    pub digest: Option<Digest>,
+    /// The probed nodes that gave this verdict.
+    pub nodes: BTreeSet<String>,
+    /// The workloads' secrets whose logins were refused, each as `NAMESPACE/NAME`.
+    #[serde(default)]
+    pub refused_secrets: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Source {
+    /// One of `wanted_by`.
+    pub object: String,
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// Equal for the findings that have one fix.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Fixable<'a> {
+    problem: Problem<'a>,
+    mistake: Option<&'a Mistake>,
+}
+
+impl<'a> Fixable<'a> {
+    pub fn of(finding: &'a Finding) -> Self {
+        Self { problem: Problem::of(finding), mistake: finding.mistake.as_deref() }
+    }
+}
+
+impl AuditedImage {
+    pub fn reason(&self) -> Option<&Finding> {
+        self.failure.as_ref().or(self.warnings.first().filter(|_| self.verdict != Verdict::Pass))
+    }
+
+    /// The warnings, but for the one that says why the verdict is `incomplete`. That no node was
+    /// seen is no warning about the image.
+    pub fn other_warnings(&self) -> impl Iterator<Item = &Finding> {
+        let others = self.warnings.iter().skip(usize::from(self.verdict == Verdict::Incomplete));
+        others.filter(|warning| warning.cause != Cause::NotSeenFromNode)
+    }
+}
+
+/// The first, with the workloads, the nodes and the distinct warnings of all.
+pub(super) fn join(images: &[&AuditedImage]) -> AuditedImage {
+    let warnings = images.iter().flat_map(|image| &image.warnings);
+    let warnings = group_by(warnings, |&warning| Problem::of(warning));
+    AuditedImage {
+        wanted_by: images.iter().flat_map(|image| image.wanted_by.clone()).collect(),
+        sources: images.iter().flat_map(|image| image.sources.clone()).collect(),
+        nodes: images.iter().flat_map(|image| image.nodes.clone()).collect(),
+        refused_secrets: images.iter().flat_map(|image| image.refused_secrets.clone()).collect(),
+        warnings: warnings.into_iter().map(|alike| alike[0].clone()).collect(),
+        ..images[0].clone()
+    }
+}
