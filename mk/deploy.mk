@@ -63,7 +63,8 @@ bench-event: kubernetes-deps image
 	$(call test-booted,kubernetes) kubernetes::benchmark --nocapture
 
 bench-audit: kubernetes-deps static
-	$(call test-booted,kubernetes) kubernetes::audit::benchmark --nocapture
+	$(call test-booted,kubernetes) kubernetes::audit::benchmark kubernetes::release::benchmark \
+		--nocapture
 
 helm-deps:
 	@scripts/install-conda $(TOOLS)/helm kubernetes-helm

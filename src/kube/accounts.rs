@@ -38,7 +38,7 @@ pub struct PodLogins {
 }
 
 impl Accounts {
-    pub async fn fetch(client: &Client, pods: impl Iterator<Item = &DuePod>) -> Self {
+    pub async fn fetch<'a>(client: &Client, pods: impl Iterator<Item = &'a DuePod>) -> Self {
         let named = pods.filter(|pod| is_name(&pod.account));
         let named: BTreeSet<_> =
             named.map(|pod| (pod.namespace.clone(), pod.account.clone())).collect();

@@ -125,7 +125,9 @@ fn headline(report: &AuditReport) -> String {
         0 => format!("Of {all} none fails, but not all could be checked"),
         failed => format!("A fresh node could not pull {failed} of {all}"),
     };
-    let warned = match count(|image| image.verdict == Verdict::Pass && !image.warnings.is_empty()) {
+    let warned = match count(|image| {
+        image.verdict == Verdict::Pass && image.other_warnings().next().is_some()
+    }) {
         0 => String::new(),
         1 => " 1 passes with a warning.".into(),
         warned => format!(" {warned} pass with warnings."),

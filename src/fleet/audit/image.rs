@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     fleet::problem::{Problem, group_by},
-    model::{Cause, Digest, Finding, Mistake, Place, Verdict},
+    model::{Cause, Digest, Finding, Mistake, Source, Verdict},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,14 +27,6 @@ pub struct AuditedImage {
     /// The workloads' secrets whose logins were refused, each as `NAMESPACE/NAME`.
     #[serde(default)]
     pub refused_secrets: BTreeSet<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Source {
-    /// One of `wanted_by`.
-    pub object: String,
-    #[serde(flatten)]
-    pub place: Place,
 }
 
 /// Equal for the findings that have one fix.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    image::{AuditedImage, Source, join},
+    image::{AuditedImage, join},
     plan::{Need, Plan, Planned, Probe},
     platforms,
     rewrite::{CopyReason, ImageCopy},
@@ -15,7 +15,7 @@ use crate::{
     diagnose::{self, forecast, from_caller, release},
     model::{
         Cause, Depth, Finding, ImageResult, Mistake, PodSecret, PodSecrets, Quoted, Redactor,
-        Reference, SecretState, Verdict, inventory::Running,
+        Reference, SecretState, Source, Verdict, inventory::Running,
     },
 };
 
@@ -131,12 +131,16 @@ pub(super) fn judge(plan: &Plan, need: &Need, answers: &Answers) -> Option<Judge
             word_as_a_copy(&mut probe.result, needed.reason, new);
             copy.get_or_insert(needed);
         }
+        diagnose::mention::soften(&mut probe.result, planned.workload.mention);
         probes.push(probe);
     }
     let saw_all_hosts = probes.iter().all(|probe| probe.was_pulled && probe.node().is_some());
     let mut image = merge(probes, &planned.name())?;
-    let is_refused =
-        image.failure.as_ref().is_some_and(|failure| failure.cause == Cause::BadCredentials);
+    let is_refused = image.failure.as_ref().is_some_and(|failure| {
+        let is_about_login =
+            matches!(failure.mistake.as_deref(), None | Some(Mistake::PullSecret { .. }));
+        failure.cause == Cause::BadCredentials && is_about_login
+    });
     // Kubelet tries each login, so a refusal is of them all. The finding names only one, and copies
     // of a secret in several namespaces share a probe.
     if let Some(reference) = reference.filter(|_| is_refused) {
@@ -159,6 +163,7 @@ fn adapt(result: &mut ImageResult, need: &Need, planned: &Planned) {
     let is_current =
         running.filter_map(Running::digest).all(|digest| Some(digest) == result.digest);
     result.warnings.retain(|warning| !(warning.cause == Cause::TagMoved && is_current));
+    diagnose::pod::for_plugin(result);
     if result.verdict != Verdict::Fail {
         return;
     }

@@ -179,7 +179,8 @@ impl Search<'_> {
         }
         templates::admit(self.client, &mut templates).await;
         let has_unadmitted = templates.iter().any(|template| template.unadmitted.is_some());
-        let may_rewrite = has_unadmitted && admission::may_rewrite(self.client).await;
+        let may_rewrite =
+            has_unadmitted && admission::mutators(self.client).await != admission::Mutators::Absent;
         for (mut template, last_pod) in templates.into_iter().zip(last_pods) {
             let is_precaution = self.named.is_empty() && last_pod.is_none();
             if template.unadmitted.is_some() {

@@ -13,10 +13,10 @@ use super::{
 use crate::support::{ImageSpec, Node, Response, items};
 
 /// Replaces `/upstream/` by `/mirror/` in the images of a namespace's new pods, until dropped.
-struct Webhook;
+pub struct Webhook;
 
 impl Webhook {
-    fn start(node: &Node, namespace: &str) -> Self {
+    pub fn start(node: &Node, namespace: &str) -> Self {
         node.server("hook.test").rule(|request| {
             let review: Value = serde_json::from_slice(&request.body).ok()?;
             let written = review["request"]["object"]["spec"]["containers"][0]["image"].as_str()?;

@@ -21,6 +21,7 @@ mod obstacles;
 mod pod;
 mod podless;
 mod probe_pods;
+mod release;
 mod running;
 mod shared_run;
 mod why;
