@@ -151,7 +151,7 @@ fn judge_walk(
         warnings.push(Fault::LeakedMounts.into());
     }
     let mut outcome = logins::with_other_logins(&attempts[at], walk, at, &pull.presence);
-    mistakes::note(&mut outcome, &attempts[at], walk);
+    warnings.extend(mistakes::lead(&mut outcome, &attempts[at], walk));
     // With no daemon at all, that is the reason to give.
     if matches!(
         (&outcome, start::runtime(&pull.runtime, node)),

@@ -4,11 +4,11 @@
 
 use jiff::Timestamp;
 
-use super::{AttemptVerdict, Note, Outcome, logins::needs_login, origin};
+use super::{AttemptVerdict, Note, Outcome, Problem, logins::needs_login, origin};
 use crate::model::{
     Cause, Host, KubeletError, Login, LoginName, LoginSource, Mistake, ObjectName, PullSecrets,
     Reference, RefusalReason, SecretFlaw, Stage,
-    observation::{Detail, OtherName, RegistryFault, RegistryWalk, Role, Want},
+    observation::{Detail, Fault, OtherName, RegistryFault, RegistryWalk, Role, Want},
 };
 
 /// From one host's answer, and the login that it was given.
@@ -68,16 +68,53 @@ pub fn of_refusal(fault: &RegistryFault, image: &Reference) -> Option<Mistake> {
 
 /// Notes the mistake that the rest of the walk shows behind `attempt`'s outcome. It takes the place
 /// of [`of_refusal`]'s, and of guesses at a login that was meant for the pull.
-pub fn note(outcome: &mut Outcome, attempt: &AttemptVerdict, walk: &RegistryWalk) {
-    let found = attempt.lead.as_ref().and_then(|lead| of_walk(lead, walk));
-    let (Some(mistake), Outcome::Fail(problem) | Outcome::Incomplete(problem)) = (found, outcome)
-    else {
-        return;
+///
+/// Where that mistake is another host's, the fault that no longer leads is given back.
+pub fn lead(
+    outcome: &mut Outcome,
+    attempt: &AttemptVerdict,
+    walk: &RegistryWalk,
+) -> Option<Problem> {
+    let has_failed = matches!(outcome, Outcome::Fail(_));
+    let (Outcome::Fail(problem) | Outcome::Incomplete(problem)) = outcome else { return None };
+    let lead = attempt.lead.as_ref()?;
+    if let Some(mistake) = of_walk(lead, walk) {
+        let is_guess =
+            |note: &Note| matches!(note, Note::LoginUnderOtherKey { .. } | Note::LoginDisplaced(_));
+        problem.notes.retain(|note| !is_guess(note));
+        problem.notes.insert(0, Note::Mistake(mistake));
+        return None;
+    }
+    let mirror = refused_header(lead, &attempt.faults).filter(|_| has_failed)?;
+    let in_its_place =
+        Problem::from(Fault::Registry(Box::new(mirror.clone()))).with(Note::Overview);
+    let mut passed_over = std::mem::replace(&mut **problem, in_its_place);
+    passed_over.notes.retain(|note| *note != Note::Overview);
+    Some(passed_over)
+}
+
+/// A mirror that rejects its own header is why the pull went on to a host that shows no sign of
+/// the image's repository. That mirror may be the only one to have it.
+fn refused_header<'a>(
+    lead: &RegistryFault,
+    faults: &'a [RegistryFault],
+) -> Option<&'a RegistryFault> {
+    let lists_tags = lead.refusal().is_some_and(|refusal| !refusal.nearest_tags.is_empty());
+    let knows_no_image = match lead.cause {
+        Cause::ManifestNotFound => !lists_tags,
+        Cause::NoCredentials | Cause::InsufficientScope => lead.place.login.is_none(),
+        _ => false,
     };
-    let is_guess =
-        |note: &Note| matches!(note, Note::LoginUnderOtherKey { .. } | Note::LoginDisplaced(_));
-    problem.notes.retain(|note| !is_guess(note));
-    problem.notes.insert(0, Note::Mistake(mistake));
+    let is_refused_header = |fault: &&RegistryFault| {
+        let source = fault.place.login.as_ref().map(|login| &login.source);
+        fault.cause == Cause::BadCredentials
+            && matches!(source, Some(LoginSource::HostsHeader(_)))
+            && !fault.is_probe_limit()
+    };
+    faults
+        .iter()
+        .find(is_refused_header)
+        .filter(|_| knows_no_image && lead.place.want == Want::Resolve)
 }
 
 fn of_walk(lead: &RegistryFault, walk: &RegistryWalk) -> Option<Mistake> {

@@ -21,7 +21,7 @@ pub enum SkipReason {
     CouldNotFinish,
     /// A later stage failed while this one was still under way.
     CutShort,
-    /// It failed at a host whose fault does not lead, and no other host got through it.
+    /// It failed, and that fault does not lead.
     FailedElsewhere,
     NotReached,
 }
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
     use crate::{
         model::{Host, observation::Access},
-        verdict::fixtures::{UPSTREAM, down, registry, silent},
+        verdict::fixtures::{MIRROR, UPSTREAM, down, not_found, registry, silent},
     };
 
     #[test]
@@ -98,6 +98,12 @@ mod tests {
                 Event::Connected(([10, 0, 0, 1], 443).into()),
                 Stage::Connect,
                 (Fail, None),
+            ),
+            (
+                Outcome::of(registry(not_found(MIRROR))),
+                Event::RegistryFailed(Box::new(down(UPSTREAM))),
+                Stage::Connect,
+                (Skip, Some(Why::FailedElsewhere)),
             ),
             (gave_up, admitted(), Stage::Manifest, (Skip, Some(Why::CouldNotFinish))),
         ] {

@@ -123,6 +123,8 @@ fn a_wrong_password_in_a_mirrors_header_is_a_bad_login_whatever_the_challenge() 
             mirror.require(CI);
             if uses_tokens {
                 mirror.use_tokens(&node.server("tokens.example.test"));
+                // It answers too, and has never heard of the image.
+                node.docker_hub();
             }
             node.keep_secret(STALE);
             let header = format!("header = {{ Authorization = \"Basic {}\" }}", STALE.encoded());

@@ -4,7 +4,7 @@ use crate::model::{Cause, Finding, Host, ObjectName};
 
 pub const FIREWALL_FIX: &str = "Have the node's outgoing address added to the allow list in the \
                                 registry's firewall, or reach the registry by its private \
-                                endpoint. Behind NAT or a proxy, allow the address of that.";
+                                endpoint. Behind NAT or a proxy, it sees their address.";
 pub const LOCKED_FIX: &str = "Find what keeps sending a wrong password, such as an old pull secret \
                               or a CI job, and correct it. Then wait for the lock to end, or have \
                               the account unlocked: until then the right password fails too.";

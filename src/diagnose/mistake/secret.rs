@@ -36,8 +36,8 @@ pub fn none(cause: Cause, registry: &Host) -> Finding {
          exist."
     );
     Finding::new(cause, summary).fix(format!(
-        "Check the image's name. If it is right, list a pull secret for {registry} in the \
-         imagePullSecrets of the pod or its service account. The account's reach only new pods."
+        "Check the image's name. If it is right, list a pull secret for {registry} in the pod's \
+         imagePullSecrets. One that is added to its service account reaches only new pods."
     ))
 }
 

@@ -76,7 +76,10 @@ fn with_relevance(finding: Finding, relevance: Relevance, secret: &PodSecret) ->
         Relevance::Unchecked => {
             return without_fix(finding).fix("Whether the image needs it could not be checked.");
         }
-        Relevance::OtherMistake => "the refusal has another reason".into(),
+        Relevance::OtherMistake => {
+            let sentence = "This is probably not the cause: the refusal has another reason.";
+            return without_fix(finding).and(sentence).blamed(false).fix("Fix that first.");
+        }
         Relevance::FailsElsewhere(stage) => {
             format!("the pull stops at {stage}, and no host refused it for want of a login")
         }

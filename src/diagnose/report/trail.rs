@@ -30,7 +30,7 @@ pub fn stage(verdict: &StageVerdict, node: &NodeProfile) -> StageResult {
         SkipReason::PlainHttp => "plain HTTP",
         SkipReason::CouldNotFinish => "could not be finished",
         SkipReason::CutShort => "not finished",
-        SkipReason::FailedElsewhere => "failed at another host",
+        SkipReason::FailedElsewhere => "tried without success",
         SkipReason::NotReached => "not reached",
     });
     StageResult {

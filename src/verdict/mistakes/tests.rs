@@ -7,7 +7,13 @@ use crate::{
         Keyring, KeyringFormat, LoginProblem, Quoted,
         RefusalReason::{ExpiredLogin, Firewall, LockedAccount},
     },
-    verdict::fixtures::{MIRROR, UPSTREAM, bad_login, down, kubelet_error, refused, walk},
+    verdict::{
+        fixtures::{
+            MIRROR, UPSTREAM, bad_login, down, kubelet_error, node, not_found, pull, refused,
+            unresolved, walk,
+        },
+        judge,
+    },
 };
 
 const ROLE: RefusalReason = RefusalReason::MissingRole { permission: None };
@@ -78,6 +84,26 @@ fn a_broken_provider_leads_only_where_its_login_was_lacking() {
         (down(UPSTREAM), ""),
     ] {
         assert_eq!(kind(of_walk(&lead, &walk)), expected);
+    }
+}
+
+#[test]
+fn a_mirrors_refused_header_leads_unless_upstream_knows_the_repository() {
+    let mut lists_tags = not_found(UPSTREAM);
+    lists_tags.refusal_mut().unwrap().nearest_tags = vec![Quoted::of("2")];
+    for (upstream, leading) in [
+        (not_found(UPSTREAM), MIRROR),
+        (refused(UPSTREAM, InsufficientScope, 401), MIRROR),
+        (lists_tags, UPSTREAM),
+        (bad_login(UPSTREAM), UPSTREAM),
+    ] {
+        let mut mirror = bad_login(MIRROR);
+        mirror.place.login = Some(LoginName::token_in(LoginSource::HostsHeader("a file")));
+        let judged = judge(&pull([unresolved([mirror, upstream])]), &node());
+        let host = |problem: &Problem| problem.fault.host().unwrap().to_string();
+        assert_eq!(host(judged.outcome.problem().unwrap()), leading);
+        let other = if leading == MIRROR { UPSTREAM } else { MIRROR };
+        assert_eq!(judged.warnings.iter().map(host).collect::<Vec<_>>(), [other]);
     }
 }
 
