@@ -85,7 +85,7 @@ fn known_mistake(probed: &Probed, needed_by: NeededBy<'_>) -> Option<Mistake> {
         NeededBy::Pod(_, secrets) => secrets.merged(),
         NeededBy::Sandbox => PullSecrets::default(),
     };
-    mistakes::of_kubelets_error(error, result.reference.as_ref()?, &secrets, None)
+    mistakes::of_kubelets_error(error, result.reference.as_ref()?, &secrets)
 }
 
 /// For a pod that has waited too long for its probe.
@@ -93,9 +93,10 @@ pub fn pending(image: &str, error: &KubeletError) -> Option<PodDiagnosis> {
     error.stage()?;
     let entry = error.cause().map(catalog::entry);
     let general = entry.map(|Entry { meaning, fix }| format!("{meaning} Fix: {fix}"));
-    let found = image.parse::<Reference>().ok().and_then(|image| {
-        mistakes::of_kubelets_error(error, &image, &PullSecrets::default(), None)
-    });
+    let found = image
+        .parse::<Reference>()
+        .ok()
+        .and_then(|image| mistakes::of_kubelets_error(error, &image, &PullSecrets::default()));
     let advice = found.as_ref().and_then(mistake::advice).or(general);
     let advice = advice.map(|advice| format!(" {advice}"));
     Some(about(

@@ -183,3 +183,21 @@ fn summary(report: &Report, pod: &PodDetails, is_on_this_node: bool) -> String {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::samples;
+
+    #[test]
+    fn a_plugins_user_is_sent_to_crictl_for_the_real_pull() {
+        let finding = samples::finding(Cause::UnknownSetting).fix(
+            "Run pullprobe IMAGE --runtime-pull. On the node, pullprobe IMAGE --runtime-pull or \
+             `crictl pull` does.",
+        );
+        let mut result = samples::result(Some(finding));
+        for_plugin(&mut result);
+        let fix = result.failure.unwrap().fix;
+        assert_eq!(fix, "Run crictl pull IMAGE. On the node, crictl pull IMAGE does.");
+    }
+}

@@ -35,7 +35,7 @@ pub fn result(
             let mistake = parsed
                 .as_ref()
                 .ok()
-                .and_then(|image| mistakes::of_kubelets_error(failure.error, image, secrets, None));
+                .and_then(|image| mistakes::of_kubelets_error(failure.error, image, secrets));
             mistake.into_iter().fold(kubelets(&failure), Finding::led_by)
         }
     });

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::{AttemptVerdict, Note, Outcome, Problem, logins::needs_login, origin};
 use crate::model::{
-    Cause, Host, KubeletError, Login, LoginName, LoginSource, Mistake, ObjectName, PullSecrets,
-    Reference, RefusalReason, SecretFlaw, Stage,
+    Cause, Host, KubeletError, LoginName, LoginSource, Mistake, ObjectName, PullSecrets, Reference,
+    RefusalReason, SecretFlaw, Stage,
     observation::{Detail, Fault, OtherName, RegistryFault, RegistryWalk, Role, Want},
 };
 
@@ -127,12 +127,11 @@ fn of_walk(lead: &RegistryFault, walk: &RegistryWalk) -> Option<Mistake> {
     }
 }
 
-/// From kubelet's error alone. `now` is given where a token's own expiry may count.
+/// From kubelet's error alone, and the pod's secrets.
 pub fn of_kubelets_error(
     error: &KubeletError,
     image: &Reference,
     secrets: &PullSecrets,
-    now: Option<Timestamp>,
 ) -> Option<Mistake> {
     let cause = error.cause();
     let is_refusal = error.stage() == Some(Stage::Auth)
@@ -142,30 +141,23 @@ pub fn of_kubelets_error(
     }
     let registry = image.registry.clone();
     let logins = secrets.keyring.lookup(image);
-    let logins = logins.iter().filter(|login| !login.secret.is_empty());
-    let logins: Vec<_> = logins.map(Login::name).collect();
-    let source = logins.first().map(|login| &login.source);
+    let source = logins.iter().find(|login| !login.secret.is_empty()).map(|login| &login.source);
     let secret = source.and_then(secret_of);
-    let is_about_login = cause.is_none_or(needs_login);
-    let lapsed = logins.iter().find_map(|login| Some((login, expired_at(login, now?)?)));
-    match (&error.refusal, lapsed) {
-        (Some(RefusalReason::Firewall), _) => Some(Mistake::RegistryFirewall { registry }),
-        (Some(RefusalReason::LockedAccount), _) => {
-            Some(Mistake::LockedAccount { registry, secret })
-        }
-        _ if !is_about_login => None,
-        (_, Some((login, at))) => Some(expired(&login.source, &registry, Some(at))),
-        _ if cause == Some(Cause::NoCredentials) => None,
-        (Some(RefusalReason::ExpiredLogin), _) => {
+    let was_refused = cause.is_none_or(|cause| needs_login(cause) && cause != Cause::NoCredentials);
+    match &error.refusal {
+        Some(RefusalReason::Firewall) => Some(Mistake::RegistryFirewall { registry }),
+        Some(RefusalReason::LockedAccount) => Some(Mistake::LockedAccount { registry, secret }),
+        _ if !was_refused => None,
+        Some(RefusalReason::ExpiredLogin) => {
             Some(expired(source.unwrap_or(&LoginSource::Kubelet), &registry, None))
         }
-        (Some(RefusalReason::MissingRole { permission }), _) => {
+        Some(RefusalReason::MissingRole { permission }) => {
             Some(Mistake::MissingRole { registry, secret, permission: permission.clone() })
         }
-        (None, None) if cause == Some(Cause::BadCredentials) => {
+        None if cause == Some(Cause::BadCredentials) => {
             Some(Mistake::PullSecret { secret: secret?, registry, flaw: SecretFlaw::Refused })
         }
-        (None, None) => None,
+        None => None,
     }
 }
 

@@ -1,5 +1,7 @@
 //! The summary and the fix are those of what someone got wrong, and the cause stays the pull's.
 
+use std::net::UdpSocket;
+
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
@@ -62,7 +64,9 @@ fn a_locked_account_is_left_alone_after_a_few_tries() {
         let with_login = log.iter().filter(|(request, _)| {
             request.method == "POST" || request.header("authorization").is_some()
         });
-        assert!(with_login.count() <= 6);
+        // Five as for any refused login, and three that rule out the probe's own load after a 429.
+        let sent = with_login.count();
+        assert!(sent <= 8, "{sent} times");
     });
 }
 
@@ -193,7 +197,9 @@ fn a_finding_for_the_network_team_has_both_ends() {
         let run = node.check(APP, fails("connect.timeout").hangs());
         let evidence = &run.result()["failure"]["evidence"];
         assert_eq!(evidence["destination"], format!("{REGISTRY}:443"), "{run}");
-        let source = evidence["source"].as_str().unwrap();
-        assert!(source.starts_with("127.") && lead(&run).contains(source), "{run}");
+        let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
+        socket.connect((node.address(REGISTRY), 443)).unwrap();
+        let source = socket.local_addr().unwrap().ip().to_string();
+        assert!(evidence["source"] == source && lead(&run).contains(&source), "{run}");
     });
 }

@@ -109,26 +109,24 @@ fn a_mirrors_refused_header_leads_unless_upstream_knows_the_repository() {
 
 #[test]
 fn kubelets_error_is_read_with_the_pods_secrets() {
-    // A JWT that expires 50 seconds into 1970.
-    let old_token = "eyJhbGciOiJub25lIn0.eyJleHAiOjUwfQ.c2ln";
     for (cause, refusal, password, expected) in [
         (NoCredentials, Some(Firewall), "", "registry_firewall"),
         (TokenService, Some(LockedAccount), "word", "locked_account"),
         (BadCredentials, Some(ROLE), "word", "missing_role"),
         (BadCredentials, Some(ExpiredLogin), "word", "expired"),
         (BadCredentials, Some(ExpiredLogin), "", "expired_login"),
-        (ManifestForbidden, None, old_token, "expired"),
+        (ManifestForbidden, Some(ExpiredLogin), "word", "expired"),
+        (NoCredentials, Some(ROLE), "", ""),
         (ManifestForbidden, None, "word", ""),
         (BadCredentials, None, "word", "refused"),
         (BadCredentials, None, "", ""),
-        (Cause::LayerForbidden, Some(ExpiredLogin), old_token, ""),
+        (Cause::LayerForbidden, Some(ExpiredLogin), "word", ""),
     ] {
         let file = format!(r#"{{"{UPSTREAM}": {{"username": "ci", "password": "{password}"}}}}"#);
         let keyring = Keyring::parse(file.as_bytes(), KeyringFormat::Dockercfg, &secret()).unwrap();
         let secrets = PullSecrets { keyring, ..PullSecrets::default() };
         let error = KubeletError { refusal, ..kubelet_error(cause) };
-        let now = Timestamp::from_second(100).ok();
-        assert_eq!(kind(of_kubelets_error(&error, &image(), &secrets, now)), expected, "{error:?}");
+        assert_eq!(kind(of_kubelets_error(&error, &image(), &secrets)), expected, "{error:?}");
     }
 }
 
