@@ -32,6 +32,9 @@ pub fn run(args: &ShowArgs) -> Outcome {
 /// The file is untrusted: it is bounded, and each of its strings is made printable.
 pub fn read(source: impl Read) -> Result<(Answer, About), ShowError> {
     let text = input::read_text(source, MAX_BYTES)?;
+    // As it is copied from a ticket or a chat.
+    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let text = fenced.map_or(text.as_str(), |inner| inner.trim_start_matches("json"));
     match text.trim_start().chars().next() {
         None => return Err(ShowError::Empty),
         Some('{' | '[') => {}

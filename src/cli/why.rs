@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     explain,
-    fleet::why::{Answers, Plan, Sampling, WhyReport, choose_nodes},
+    fleet::why::{Answers, Plan, Sampling, WhyReport, choose_nodes, guess_secrets},
     kube::{
         Client, agents, client, placement,
         secrets::SecretCache,
@@ -20,7 +20,7 @@ use crate::{
         workload::{self, Workload},
     },
     model::{
-        FetchedSecret, PodImage, Quoted, SecretContent, TroubledPod, Wait, WaitingImage, text,
+        FetchedSecret, PodImage, Quoted, StandInSecrets, TroubledPod, Wait, WaitingImage, text,
     },
     render::{self, Answer},
 };
@@ -114,10 +114,9 @@ async fn with_secrets(
     for mut pod in pods {
         let secrets = if pod.pulls.is_empty() {
             Vec::new()
-        } else if pod.stand_in.as_ref().is_some_and(|stand_in| stand_in.secrets_unknown) {
-            let content = SecretContent::Unread("its spec was deleted with it".into());
-            let namespace = pod.identity.namespace.clone();
-            vec![FetchedSecret { namespace, name: "(if any)".into(), content }]
+        } else if pod.stand_in_secrets() == StandInSecrets::Unknown {
+            let of_namespace = cache.of_namespace(client, &pod.identity.namespace).await;
+            guess_secrets(&mut pod, &of_namespace)
         } else {
             cache.of_pod(client, &pod.identity).await
         };

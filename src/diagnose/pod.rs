@@ -6,9 +6,9 @@ mod secrets;
 
 use super::runtime::terms::terms;
 use crate::model::{
-    Cause, Depth, Finding, Host, ImageResult, LoginProblem, LoginSource, Mistake, ObjectName,
-    PodDetails, PodImage, PodReport, PodSecrets, PullPolicy, Quoted, Reference, Report, SecretFlaw,
-    Stage, Verdict, Wait, profile::NodeProfile,
+    Cause, Depth, Finding, Host, ImageResult, KubeletError, LoginProblem, LoginSource, Mistake,
+    ObjectName, PodDetails, PodImage, PodReport, PodSecrets, PullPolicy, Quoted, Reference, Report,
+    SecretFlaw, Stage, Verdict, Wait, profile::NodeProfile,
 };
 
 pub fn never_pulled(node: &NodeProfile) -> Finding {
@@ -112,6 +112,15 @@ pub fn under_way(result: &ImageResult) -> String {
         }
         _ => format!("{} can be pulled, and no download hangs on its node", result.image),
     }
+}
+
+/// For the image of a pod that failed to pull it, and is gone.
+pub fn pulls_now(error: &KubeletError, is_seen_from_node: bool) -> Finding {
+    let place = if is_seen_from_node { "on the node" } else { "from this machine" };
+    let failed = kubelet_error::place_and_cause(error);
+    let summary = format!("The image now pulls {place}. The last run failed {failed}.");
+    let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary);
+    Finding { did_not_recur: true, ..finding.fix("Its pod is gone, so run it again.") }
 }
 
 const SIDE_LOADED: &str = "The node has the image, probably side-loaded, but imagePullPolicy: \

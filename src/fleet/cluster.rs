@@ -22,6 +22,7 @@ pub struct ImageGroups {
     pub image: String,
     /// The worst first.
     pub groups: Vec<NodeGroup>,
+    #[serde(default)]
     pub warnings: Vec<WarningGroup>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{LocalObjectReference, Pod, Secret};
-use kube::{Api, Client};
+use kube::{Api, Client, api::ListParams};
 
 use super::client::with_timeout;
 use crate::model::{
@@ -75,6 +75,18 @@ impl SecretCache {
         let names: HashSet<_> = names.filter(|key| !self.0.contains_key(key)).collect();
         let reads = stream::iter(names).map(read);
         self.0.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await);
+    }
+
+    /// The first pull secrets of a namespace, or none if they may not be listed.
+    pub async fn of_namespace(&mut self, client: &Client, namespace: &str) -> Vec<FetchedSecret> {
+        let api = Api::<Secret>::namespaced(client.clone(), namespace);
+        let chosen = ListParams::default().fields("type=kubernetes.io/dockerconfigjson");
+        let listed = with_timeout(api.list_metadata(&chosen)).await.into_iter().flatten();
+        let secret_names =
+            listed.filter_map(|secret| secret.metadata.name).take(MAX_SECRETS).collect();
+        let all =
+            PodIdentity { namespace: namespace.into(), secret_names, ..PodIdentity::default() };
+        self.of_pod(client, &all).await
     }
 
     pub async fn of_pod(&mut self, client: &Client, pod: &PodIdentity) -> Vec<FetchedSecret> {

@@ -74,7 +74,7 @@ pub use node_kind::KindKey;
 pub use platform::Platform;
 pub use pod::{
     ImageUser, PodDetails, PodDiagnosis, PodIdentity, PodImage, PodPresence, PodSecret, PodSecrets,
-    PodStatus, SecretState, StandIn, TroubledPod, Wait, WaitingImage,
+    PodStatus, SecretState, StandIn, StandInSecrets, TroubledPod, Wait, WaitingImage,
 };
 pub use pulls::{Download, DownloadState, PullsReport};
 pub use reference::{ImageName, InvalidReference, Reference};

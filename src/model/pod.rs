@@ -137,6 +137,10 @@ pub struct TroubledPod {
 }
 
 impl TroubledPod {
+    pub fn stand_in_secrets(&self) -> StandInSecrets {
+        self.stand_in.as_ref().map(|stand_in| stand_in.secrets).unwrap_or_default()
+    }
+
     pub fn is_precaution(&self) -> bool {
         self.stand_in.as_ref().is_some_and(|stand_in| stand_in.is_precaution)
     }
@@ -154,13 +158,24 @@ pub enum PodPresence {
     Unmade,
 }
 
+/// Where the pull secrets of a pod that does not exist come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StandInSecrets {
+    /// Its template or its Events.
+    #[default]
+    Own,
+    /// Its template is gone too.
+    Unknown,
+    /// Others of its namespace are tried in their place, and so are sent to no node.
+    Borrowed,
+}
+
 /// How to probe for a pod that does not exist.
 #[derive(Clone, Debug, Default)]
 pub struct StandIn {
     /// Where it could run, and so where its secrets may go.
     pub placement: Placement,
-    /// Its template is gone too.
-    pub secrets_unknown: bool,
+    pub secrets: StandInSecrets,
     /// Nobody named it and nothing shows that it failed, so only a sure failure is reported.
     pub is_precaution: bool,
 }

@@ -14,6 +14,8 @@ pub mod markdown;
 pub mod pulls;
 pub mod repeats;
 #[cfg(test)]
+mod saved_tests;
+#[cfg(test)]
 mod scenes;
 pub mod script;
 pub mod settings;

@@ -17,7 +17,7 @@ pub fn rendered(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String
 }
 
 /// Whether `new` has all that `old` has.
-fn keeps(old: &serde_json::Value, new: &serde_json::Value) -> bool {
+pub fn keeps(old: &serde_json::Value, new: &serde_json::Value) -> bool {
     match (old.as_object(), old.as_array()) {
         (Some(fields), _) => {
             fields.iter().all(|(key, value)| new.get(key).is_some_and(|kept| keeps(value, kept)))

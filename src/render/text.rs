@@ -131,7 +131,11 @@ fn headline(group: &[&ImageResult], out: &mut dyn Write) -> io::Result<()> {
     let (mark, style, verdict) = match (first.verdict, &first.failure) {
         (_, Some(failure)) => ('✗', FAILED, format!("fail{s} at {}", failure.stage)),
         (Verdict::Incomplete, _) => ('?', WARNED, "could not be fully checked".into()),
-        _ if first.is_excused() => ('!', WARNED, "does not pull, and may be optional".into()),
+        _ if first.is_excused() => (
+            '!',
+            WARNED,
+            format!("may be optional, and does not pull: {}", first.warnings[0].cause),
+        ),
         _ if is_unprobed => ('✓', PASSED, "needs no pull".into()),
         _ if first.depth == Depth::Full || first.is_file() => ('✓', PASSED, "passes".into()),
         _ => ('✓', PASSED, format!("passes at {} depth", first.depth)),
@@ -142,7 +146,7 @@ fn headline(group: &[&ImageResult], out: &mut dyn Write) -> io::Result<()> {
             .map(|present| if present { "the node already has it" } else { "the node has no copy" })
     };
     let aside = presence(first)
-        .filter(|_| group.len() == 1)
+        .filter(|_| group.len() == 1 && !first.is_excused())
         .map(|presence| format!(" {DIM}({presence}){DIM:#}"))
         .unwrap_or_default();
     writeln!(out, "{style}{mark}{style:#} {BOLD}{subject} {verdict}{BOLD:#}{aside}")?;

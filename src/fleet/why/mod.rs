@@ -12,4 +12,4 @@ pub use blocks::{Block, Entry};
 pub use cures::{Surroundings, Wanted};
 pub use plan::{Answers, Plan, Sampling};
 pub use report::WhyReport;
-pub use stand_in::choose_nodes;
+pub use stand_in::{choose_nodes, guess_secrets};

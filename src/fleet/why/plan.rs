@@ -7,12 +7,12 @@ use crate::{
     fleet::problem::group_by,
     model::{
         Depth, FetchedSecret, ImageResult, KubeletError, Mistake, PodImage, Quoted, Report,
-        TroubledPod, Wait,
+        StandInSecrets, TroubledPod, Wait,
         request::{Request, RequestedJob},
     },
 };
 
-const NO_NODE: &str = "it has no pod, and the nodes cannot be listed or none fits it";
+const NO_NODE: &str = "it has no pod, and no node could be asked in its place";
 
 pub struct Sampling {
     pub nodes_per_error: usize,
@@ -23,7 +23,7 @@ pub struct Sampling {
 pub(super) struct StuckPull {
     /// The index of the pod.
     pub pod: usize,
-    /// Empty for a workload that has no pod, if no node could be chosen.
+    /// Empty for a workload that has no pod, if no node can be asked.
     pub node: String,
     pub image: PodImage,
     pub error: Option<KubeletError>,
@@ -163,7 +163,7 @@ fn stuck_pulls(at: usize, pod: &TroubledPod) -> impl Iterator<Item = StuckPull> 
         let is_it = |it: &&PodImage| it.image == pull.image && it.pull_policy == pull.policy;
         Some(StuckPull {
             pod: at,
-            node: pod.node.clone().or_else(|| pod.stand_in.is_some().then(String::new))?,
+            node: node_to_ask(pod)?,
             image: pod.images.iter().find(is_it)?.clone(),
             error: match &pull.wait {
                 Wait::Failed(text) => Some(classify::kubelet_error(text.as_ref())),
@@ -173,6 +173,11 @@ fn stuck_pulls(at: usize, pod: &TroubledPod) -> impl Iterator<Item = StuckPull> 
             is_being_pulled: pod.being_pulled.contains(&pull.image),
         })
     })
+}
+
+fn node_to_ask(pod: &TroubledPod) -> Option<String> {
+    let node = pod.node.clone().filter(|_| pod.stand_in_secrets() != StandInSecrets::Borrowed);
+    node.or_else(|| pod.stand_in.is_some().then(String::new))
 }
 
 fn add_job(

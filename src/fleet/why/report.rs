@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Answers, Case, Plan, Source, StuckPull};
+use super::{
+    plan::{Answers, Case, Plan, Source, StuckPull},
+    stand_in,
+};
 use crate::{
     classify,
     diagnose::{
@@ -13,8 +16,8 @@ use crate::{
         unseen,
     },
     model::{
-        FetchedSecret, ImageResult, PodPresence, PodSecrets, Quoted, SCHEMA_VERSION, TroubledPod,
-        Verdict,
+        Cause, FetchedSecret, ImageResult, PodPresence, PodSecrets, Quoted, SCHEMA_VERSION,
+        TroubledPod, Verdict,
         cure::{Cure, Manager},
         text,
     },
@@ -95,7 +98,8 @@ impl WhyReport {
                 |name: &str| text::printable(&format!("{}/{name}", pod.identity.namespace), 600);
             let (name, workload) = (shown(&pod.identity.name), shown(&pod.workload));
             let node = pod.node.as_ref().map(|node| text::printable(node, 253));
-            if results.iter().all(|(result, _)| result.verdict == Verdict::Pass) {
+            let passes = results.iter().all(|(result, _)| result.verdict == Verdict::Pass);
+            if passes && pod.presence != PodPresence::Gone {
                 let under_way = results.iter().map(|(result, _)| diagnose::pod::under_way(result));
                 let waiting = pod.status.waiting.iter().map(Quoted::to_string).chain(under_way);
                 other_pods.push(OtherPod { name, node, workload, waiting: waiting.collect() });
@@ -178,6 +182,14 @@ fn result(plan: &Plan, case: &Case, pull: &StuckPull, answers: &Answers) -> (Ima
             from_caller::beside_node(case.from_caller.as_ref(), &known)
         }
     };
+    if let Some(error) = pull.error.as_ref().filter(|_| pod.presence == PodPresence::Gone)
+        && stand_in::is_over(&result, error)
+    {
+        let now = diagnose::pod::pulls_now(error, !matches!(source, Source::Unseen(_)));
+        result.warnings.retain(|warning| warning.cause == Cause::NotSeenFromNode);
+        result.warnings.insert(0, now);
+        result.verdict = Verdict::Pass;
+    }
     let names: BTreeSet<_> = pod.images.iter().map(|image| &image.image).collect();
     let references: Vec<_> = names.into_iter().filter_map(|name| name.parse().ok()).collect();
     diagnose::pod::annotate_result(&mut result, &pull.image, &secrets, &references);

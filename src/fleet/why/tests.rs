@@ -3,7 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::*;
 use crate::model::{
     Cause, ErrorText, FetchedSecret, ImageUser, KeyringFormat, Node, PodIdentity, PodImage,
-    PullPolicy, Quoted, Report, SecretContent, TroubledPod, Verdict, Wait, WaitingImage, samples,
+    PullPolicy, Quoted, Report, SecretContent, StandIn, TroubledPod, Verdict, Wait, WaitingImage,
+    samples,
 };
 
 const IMAGE: &str = "registry.example.test/team/app:1.0";
@@ -95,5 +96,32 @@ fn without_the_node_kubelets_error_and_the_secrets_give_the_answer() {
         assert_eq!((pod.results[0].reason().unwrap().cause, pod.seen_from_node), (cause, false));
         assert!(json.contains(term) && json.contains("you lack a permission"), "{json}");
         assert!(!json.contains("hunter2"), "{json}");
+    }
+}
+
+#[test]
+fn a_deleted_jobs_secrets_follow_from_kubelets_error() {
+    let registry = IMAGE.split('/').next().unwrap();
+    let secret = |name: &str, host: &str| {
+        let file = format!(r#"{{"auths": {{"{host}": {{"auth": "dTpw"}}}}}}"#).into();
+        let format = KeyringFormat::ConfigJson;
+        let content = SecretContent::Logins { uid: String::new(), format, file };
+        FetchedSecret { namespace: "shop".into(), name: name.into(), content }
+    };
+    let of_namespace = [secret("other", "other.test"), secret("good", registry)];
+    let missing = format!("failed to resolve reference \"{IMAGE}\": {IMAGE}: not found");
+    let denied = "pull access denied, repository does not exist or may require authorization: \
+                  server message: insufficient_scope: authorization failed";
+    for (error, expected, asks_node) in [
+        (missing.as_str(), "good", false),
+        (denied, "", true),
+        ("dial tcp: lookup a.test: no such host", "(if any)", true),
+    ] {
+        let (mut gone, _) = pod(1, Some(error), None);
+        gone.stand_in = Some(StandIn::default());
+        let secrets = super::guess_secrets(&mut gone, &of_namespace);
+        let names: Vec<_> = secrets.iter().map(|secret| secret.name.as_str()).collect();
+        assert_eq!(names.join(" "), expected, "{error}");
+        assert_eq!(plan([(gone, secrets)], &[]).requests.len(), usize::from(asks_node));
     }
 }

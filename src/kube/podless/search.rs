@@ -38,7 +38,7 @@ use crate::{
         templates::{self, Template},
         workload::{Kind, Workload, is_name},
     },
-    model::{PodPresence, PullPolicy, StandIn, TroubledPod, Wait, WaitingImage},
+    model::{PodPresence, PullPolicy, StandIn, StandInSecrets, TroubledPod, Wait, WaitingImage},
 };
 
 pub struct Search<'a> {
@@ -171,8 +171,10 @@ impl Search<'_> {
             } else if let Some(last_pod) = last_pod {
                 let template = Template::new(owner, namespace, from_events(&last_pod));
                 let mut pod = stand_in(template, Some(last_pod), &read);
-                if let Some(stand_in) = &mut pod.stand_in {
-                    stand_in.secrets_unknown = pod.identity.secret_names.is_empty();
+                if let Some(stand_in) = &mut pod.stand_in
+                    && pod.identity.secret_names.is_empty()
+                {
+                    stand_in.secrets = StandInSecrets::Unknown;
                 }
                 pods.push(pod);
             }

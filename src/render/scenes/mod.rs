@@ -23,7 +23,13 @@ use std::{collections::BTreeSet, fmt::Write, sync::Arc, time::Duration};
 use self::scene::*;
 use super::{script, tests::rendered, text};
 use crate::{
-    model::{containerd::*, observation::*, profile::*, runtime::*, *},
+    model::{
+        containerd::*,
+        observation::{Place, *},
+        profile::*,
+        runtime::*,
+        *,
+    },
     verdict::fixtures::{self, MIRROR, UPSTREAM, net, refused},
 };
 

@@ -43,7 +43,7 @@ fn a_failed_hook_and_a_cron_job_fail_until_they_are_fixed() {
     without_agents(|node| {
         let private = node.registry("nightly.test");
         private.require(CI);
-        node.registry("hooks.test");
+        let public = node.registry("hooks.test");
         let tenant = Tenant::new(NAMESPACE);
         tenant.pull_secret("login", "nightly.test", CI);
         let job =
@@ -76,6 +76,8 @@ fn a_failed_hook_and_a_cron_job_fail_until_they_are_fixed() {
         );
 
         private.push("report:2");
+        public.push("migrate:2");
+        why(node, &["-n", NAMESPACE]).assert(0, &["job/migrate-1", "run it again"]);
         create("Job", "migrate-2", &json!({"template": template(BUSYBOX)}));
         kubectl(&["wait", "--for=condition=Complete", "job/migrate-2", "-n", NAMESPACE]);
         assert_eq!(listed(ask(&[]).assert(0, &[])), [""; 0]);
