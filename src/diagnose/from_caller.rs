@@ -42,7 +42,9 @@ pub fn beside_node(caller: Option<&ImageResult>, known: &Unseen<'_>) -> ImageRes
     let Some(caller) = caller.filter(was_asked) else { return result };
     let Some(error) = error else { return with_no_error(result, caller) };
     result.warnings[0] = unseen::not_seen(known.why, BASIS);
-    let comparison = from_caller::compare(caller, error);
+    let mut logins = caller.reference.iter().flat_map(|image| known.secrets.keyring.lookup(image));
+    let has_login = logins.any(|login| !login.secret.is_empty());
+    let comparison = from_caller::compare(caller, error, has_login);
     match comparison {
         Comparison::Agrees | Comparison::Explains => {
             let is_guess = comparison == Comparison::Explains;
@@ -78,10 +80,8 @@ fn agents(agent: &AgentFinding) -> Finding {
 
 /// Kubelet's pull is still under way, so nothing that the caller met is known to fail it.
 fn with_no_error(mut result: ImageResult, caller: &ImageResult) -> ImageResult {
-    if from_caller::before_deploy(caller, false) == Verdict::Fail {
-        let met = caller.failure.clone();
-        result.warnings.extend(met.map(|met| met.and("That is the answer that this machine got.")));
-    }
+    let met = caller.failure.clone().filter(|met| met.cause == Cause::ManifestNotFound);
+    result.warnings.extend(met.map(|met| met.and("That is the answer that this machine got.")));
     result
 }
 
@@ -153,7 +153,9 @@ pub fn before_deploy(caller: ImageResult, why: Option<&Quoted>) -> ImageResult {
 fn unchecked(reason: Finding) -> Finding {
     match reason.cause {
         Cause::NotSeenFromNode => reason,
-        Cause::NoCredentials => reason.and("The nodes may have a login of their own."),
+        _ if from_caller::has_no_secret(&reason) => {
+            reason.and("The nodes may have a login of their own.")
+        }
         Cause::NoPlatform => reason.and("The nodes may be of another platform."),
         _ if from_caller::concerns_the_pod(&reason) => reason.and("A node may get another answer."),
         _ => reason.and("That is on the machine that ran this, and says nothing of the nodes."),

@@ -3,7 +3,8 @@
 //! A registry says the same of a name and a secret to everyone. The way to it is each machine's own.
 
 use crate::model::{
-    Cause, Depth, Finding, Host, ImageResult, KubeletError, Mistake, Stage, Status, Verdict,
+    Cause, Depth, Finding, Host, ImageResult, KubeletError, Mistake, RefusalReason, Stage, Status,
+    Verdict,
 };
 
 /// How the caller's result stands to the error that the node reported.
@@ -34,18 +35,25 @@ impl Comparison {
     }
 }
 
-pub fn compare(caller: &ImageResult, node: &KubeletError) -> Comparison {
+/// `has_login` says whether the pod's secrets have one for the image.
+pub fn compare(caller: &ImageResult, node: &KubeletError, has_login: bool) -> Comparison {
+    let is_firewalled = node.refusal == Some(RefusalReason::Firewall);
     if pulls(caller) {
-        return if may_be_fixed(node) { Comparison::PullsNow } else { Comparison::OnlyNodeFails };
+        let is_fixed = may_be_fixed(node) && !is_firewalled;
+        return if is_fixed { Comparison::PullsNow } else { Comparison::OnlyNodeFails };
     }
     let Some(failure) = &caller.failure else { return Comparison::Unanswered };
     let host = node.classified.as_ref().and_then(|error| error.host.as_ref());
-    let is_same_host = host.is_none_or(|host| went_to(caller, host));
-    let is_same = is_same_host && node.cause() == Some(failure.cause);
+    let is_same_way = !is_firewalled && host.is_none_or(|host| went_to(caller, host));
+    let is_same = is_same_way && node.cause() == Some(failure.cause);
+    let lacks_login = wants_login(failure) && !has_login;
     // The answer to a HEAD has no body, so kubelet's 403 does not say that it is about a login.
     let is_about_login = node.stage() == Some(Stage::Auth)
-        || (node.cause() == Some(Cause::ManifestForbidden) && is_secret_refused(failure));
-    if is_same && failure.stage.is_transport() && !is_the_certificates_own(failure.cause) {
+        || (node.cause() == Some(Cause::ManifestForbidden) && has_login);
+    let node_gave_login = node.cause() == Some(Cause::BadCredentials) || node.refusal.is_some();
+    if lacks_login && node_gave_login {
+        Comparison::LacksLogin
+    } else if is_same && failure.stage.is_transport() && !is_the_certificates_own(failure.cause) {
         Comparison::SameOnTheWay
     } else if is_same && !is_about_address(failure) {
         Comparison::Agrees
@@ -53,27 +61,33 @@ pub fn compare(caller: &ImageResult, node: &KubeletError) -> Comparison {
         Comparison::Unanswered
     } else if node.stage().is_none() {
         Comparison::Explains
-    } else if is_same_host && is_about_login && wants_login(failure) {
+    } else if is_same_way && is_about_login && wants_login(failure) {
         Comparison::Agrees
-    } else if failure.cause == Cause::NoCredentials {
+    } else if lacks_login {
         Comparison::LacksLogin
     } else {
         Comparison::SecondFault
     }
 }
 
-/// The verdict on an image that no node has tried. With `is_wanted`, the user has asked for the
-/// caller's view, and so leaves the node's own logins and platform out of it.
+/// The verdict on an image that no node has tried. `caller` has the mistakes in the pod's secrets.
+/// With `is_wanted`, the user has asked for the caller's view, and so leaves the node's own logins
+/// and platform out of it.
 pub fn before_deploy(caller: &ImageResult, is_wanted: bool) -> Verdict {
     let Some(failure) = &caller.failure else {
         return if is_wanted { caller.verdict } else { Verdict::Incomplete };
     };
-    let fails = match failure.cause {
-        Cause::NoCredentials => is_wanted || names_secret(failure) || has_new_name(failure),
-        Cause::NoPlatform => is_wanted,
-        _ => holds_anywhere(failure),
-    };
+    let needs_node = failure.cause == Cause::NoPlatform || has_no_secret(failure);
+    let fails = if needs_node { is_wanted } else { holds_anywhere(failure) };
     if fails { Verdict::Fail } else { Verdict::Incomplete }
+}
+
+/// Whether the registry wants a login, and nothing shows that the pod was meant to give one.
+pub fn has_no_secret(failure: &Finding) -> bool {
+    match failure.mistake.as_deref() {
+        Some(mistake) => matches!(mistake, Mistake::NoSecret { .. }),
+        None => failure.cause == Cause::NoCredentials,
+    }
 }
 
 /// Whether one of the caller's warnings is about the image or its secrets, and not this machine.
@@ -122,20 +136,12 @@ fn holds_anywhere(failure: &Finding) -> bool {
 }
 
 fn wants_login(failure: &Finding) -> bool {
-    failure.cause == Cause::NoCredentials || is_secret_refused(failure)
-}
-
-fn is_secret_refused(failure: &Finding) -> bool {
-    matches!(failure.cause, Cause::BadCredentials | Cause::InsufficientScope)
-        || (failure.cause == Cause::ManifestForbidden && names_secret(failure))
-}
-
-fn names_secret(failure: &Finding) -> bool {
-    failure.mistake.as_deref().and_then(Mistake::secret).is_some()
-}
-
-fn has_new_name(failure: &Finding) -> bool {
-    failure.mistake.as_deref().and_then(Mistake::new_image).is_some()
+    let names_secret = failure.mistake.as_deref().and_then(Mistake::secret).is_some();
+    match failure.cause {
+        Cause::NoCredentials | Cause::BadCredentials | Cause::InsufficientScope => true,
+        Cause::ManifestForbidden => names_secret,
+        _ => false,
+    }
 }
 
 /// The caller's address is not the node's.
@@ -159,8 +165,9 @@ mod tests {
     use super::*;
     use crate::model::{
         Cause::{
-            BadCredentials, Busy, ConnectTimeout, Expired, ManifestForbidden, ManifestNotFound,
-            NoCredentials, NoPlatform, NotSeenFromNode, Nxdomain, UnknownAuthority,
+            BadCredentials, Busy, ConnectTimeout, Expired, InsufficientScope, ManifestForbidden,
+            ManifestNotFound, NoCredentials, NoPlatform, NotSeenFromNode, Nxdomain,
+            UnknownAuthority,
         },
         Classified, ObjectName, SecretFlaw, StageResult, samples,
         samples::failure,
@@ -207,10 +214,11 @@ mod tests {
         let bare_401 = || error(Stage::Auth, None, None);
         let at_mirror = error(Stage::Auth, Some(BadCredentials), Some("mirror.elsewhere.test"));
         let expired = || with_flaw(ManifestForbidden, SecretFlaw::Expired { at: None });
+        let at_firewall =
+            || KubeletError { refusal: Some(RefusalReason::Firewall), ..met(ManifestForbidden) };
         let pulled = |cause| incomplete(cause, Status::Pass);
         let table = [
             (failure(ManifestNotFound), met(ManifestNotFound), C::Agrees),
-            (failure(NoCredentials), bare_401(), C::Agrees),
             (failure(BadCredentials), met(ManifestForbidden), C::Agrees),
             (expired(), met(ManifestForbidden), C::Agrees),
             (expired(), bare_401(), C::Agrees),
@@ -222,11 +230,11 @@ mod tests {
             (failure(ManifestNotFound), met(Nxdomain), C::SecondFault),
             (failure(ManifestNotFound), bare_401(), C::SecondFault),
             (failure(BadCredentials), at_mirror, C::SecondFault),
-            (failure(NoCredentials), met(ManifestNotFound), C::LacksLogin),
-            (failure(NoCredentials), met(ManifestForbidden), C::LacksLogin),
             (pulled(BadCredentials), met(BadCredentials), C::PullsNow),
             (samples::result(None), KubeletError::default(), C::PullsNow),
             (pulled(ConnectTimeout), met(ConnectTimeout), C::OnlyNodeFails),
+            (pulled(ManifestForbidden), at_firewall(), C::OnlyNodeFails),
+            (failure(BadCredentials), at_firewall(), C::SecondFault),
             (pulled(Busy), met(Busy), C::OnlyNodeFails),
             (pulled(NoPlatform), met(NoPlatform), C::OnlyNodeFails),
             (failure(Nxdomain), bare_401(), C::Unanswered),
@@ -237,13 +245,25 @@ mod tests {
             (incomplete(NotSeenFromNode, Status::Skip), met(ManifestNotFound), C::Unanswered),
         ];
         for (row, (caller, node, expected)) in table.into_iter().enumerate() {
-            assert_eq!(compare(&caller, &node), expected, "row {row}");
+            assert_eq!(compare(&caller, &node, true), expected, "row {row}");
+        }
+        // The pod has no login.
+        for (caller, node, expected) in [
+            (NoCredentials, bare_401(), C::Agrees),
+            (InsufficientScope, met(InsufficientScope), C::Agrees),
+            (InsufficientScope, met(BadCredentials), C::LacksLogin),
+            (InsufficientScope, met(ManifestNotFound), C::LacksLogin),
+            (NoCredentials, met(ManifestForbidden), C::LacksLogin),
+            (ManifestNotFound, met(ManifestNotFound), C::Agrees),
+        ] {
+            assert_eq!(compare(&failure(caller), &node, false), expected, "{caller} {node:?}");
         }
     }
 
     #[test]
     fn before_a_deploy_only_what_holds_on_every_node_fails() {
         use Verdict::{Fail, Incomplete, Pass};
+        let no_secret = Mistake::NoSecret { registry: Host::new("a.test", None) };
         // Where the caller's view only stands in, and where it was asked for.
         let table = [
             (samples::result(None), [Incomplete, Pass]),
@@ -251,6 +271,8 @@ mod tests {
             (failure(BadCredentials), [Fail, Fail]),
             (with_flaw(NoCredentials, SecretFlaw::Missing), [Fail, Fail]),
             (failure(NoCredentials), [Incomplete, Fail]),
+            (with_mistake(InsufficientScope, no_secret), [Incomplete, Fail]),
+            (failure(InsufficientScope), [Fail, Fail]),
             (failure(NoPlatform), [Incomplete, Fail]),
             (failure(Nxdomain), [Incomplete, Incomplete]),
             (firewalled(), [Incomplete, Incomplete]),

@@ -31,6 +31,7 @@ fn with_identity(mut finding: Finding, fault: &RegistryFault, pull: &PullContext
         (None, _) if pull.logins.is_sandbox => {
             pull.logins.of_runtime.iter().map(words::login_list).collect()
         }
+        (None, []) if pull.node.login_file.is_none() => vec!["none".into()],
         (None, []) => vec![format!("none: no {}", login_file(pull))],
         (None, all) => all.iter().map(words::login_list).collect(),
     };

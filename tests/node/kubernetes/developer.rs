@@ -48,7 +48,7 @@ fn the_registry_is_asked_from_the_laptop_with_the_pods_secrets() {
         for (pod, cause, term) in [
             ("typo", "manifest.not_found", "2"),
             ("refused", "auth.bad_credentials", "developer/stale"),
-            ("missing", "auth.no_credentials", "developer/absent"),
+            ("missing", "auth.insufficient_scope", "developer/absent"),
             ("local", "connect.refused", "the node itself"),
         ] {
             let name = format!("developer/{pod}");
