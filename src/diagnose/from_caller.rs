@@ -48,7 +48,7 @@ pub fn beside_node(caller: Option<&ImageResult>, known: &Unseen<'_>) -> ImageRes
     match comparison {
         Comparison::Agrees | Comparison::Explains => {
             let is_guess = comparison == Comparison::Explains;
-            let failure = caller.failure.clone().map(|failure| Finding { script: None, ..failure });
+            let failure = caller.failure.clone().map(for_the_pod);
             let failure = failure.map(|it| if is_guess { it.and(EXPLAINS) } else { it });
             let failure = failure.map(|it| it.with("event", known.agent.map(|agent| &agent.text)));
             let warnings = [result.warnings, own_warnings(caller, 0)].concat();
@@ -62,13 +62,19 @@ pub fn beside_node(caller: Option<&ImageResult>, known: &Unseen<'_>) -> ImageRes
             let sentence = difference(comparison, caller, error);
             result.failure = result.failure.map(|failure| failure.and(sentence));
             let second = caller.failure.clone().filter(|_| comparison == Comparison::SecondFault);
-            result.warnings.extend(second);
+            result.warnings.extend(second.map(for_the_pod));
             result
         }
     }
 }
 
 const EXPLAINS: &str = "Kubelet's own error shows no step, so this is the likely cause.";
+
+/// Without this machine's address and script, which a reader would take for the node's.
+fn for_the_pod(mut finding: Finding) -> Finding {
+    finding.evidence.shift_remove("source");
+    Finding { script: None, ..finding }
+}
 
 fn agents(agent: &AgentFinding) -> Finding {
     let entry = catalog::entry(agent.cause);
@@ -127,14 +133,18 @@ fn difference(comparison: Comparison, caller: &ImageResult, error: &KubeletError
 /// Those after the first `skipped` that hold for the pod too.
 fn own_warnings(caller: &ImageResult, skipped: usize) -> Vec<Finding> {
     let warnings = caller.warnings.iter().skip(skipped);
-    warnings.filter(|warning| from_caller::concerns_the_pod(warning)).cloned().collect()
+    warnings
+        .filter(|warning| from_caller::concerns_the_pod(warning))
+        .cloned()
+        .map(for_the_pod)
+        .collect()
 }
 
 /// The answer for an image that no node has tried. `why` says what kept the probe from the nodes,
 /// and is None where the user asked for the caller's view.
 pub fn before_deploy(caller: ImageResult, why: Option<&Quoted>) -> ImageResult {
     let verdict = from_caller::before_deploy(&caller, why.is_none());
-    let reason = caller.reason().cloned().map(|reason| Finding { script: None, ..reason });
+    let reason = caller.reason().cloned().map(for_the_pod);
     let not_seen = why.map(|why| forecast::not_probed(why.as_str()));
     let others = own_warnings(&caller, usize::from(caller.verdict == Verdict::Incomplete));
     let (failure, gap) = match reason {

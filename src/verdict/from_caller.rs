@@ -3,8 +3,7 @@
 //! A registry says the same of a name and a secret to everyone. The way to it is each machine's own.
 
 use crate::model::{
-    Cause, Depth, Finding, Host, ImageResult, KubeletError, Mistake, RefusalReason, Stage, Status,
-    Verdict,
+    Cause, Finding, Host, ImageResult, KubeletError, Mistake, RefusalReason, Stage, Verdict,
 };
 
 /// How the caller's result stands to the error that the node reported.
@@ -97,14 +96,8 @@ pub fn concerns_the_pod(warning: &Finding) -> bool {
 }
 
 /// Whether the caller got all that it asked for. Kubelet's error alone keeps that from a pass.
-pub fn pulls(caller: &ImageResult) -> bool {
-    let last = if caller.depth == Depth::Manifest { Stage::Manifest } else { Stage::Layers };
-    let mut stages = caller.stages.iter();
-    match caller.verdict {
-        Verdict::Pass => true,
-        Verdict::Incomplete => stages.any(|it| it.stage == last && it.status == Status::Pass),
-        Verdict::Fail => false,
-    }
+fn pulls(caller: &ImageResult) -> bool {
+    caller.reason().is_none_or(|reason| reason.did_not_recur)
 }
 
 /// Whether a change to a secret or in the registry could have ended the node's error.
@@ -169,7 +162,7 @@ mod tests {
             ManifestNotFound, NoCredentials, NoPlatform, NotSeenFromNode, Nxdomain,
             UnknownAuthority,
         },
-        Classified, ObjectName, SecretFlaw, StageResult, samples,
+        Classified, ObjectName, SecretFlaw, samples,
         samples::failure,
     };
 
@@ -190,16 +183,9 @@ mod tests {
         with_mistake(ManifestForbidden, Mistake::RegistryFirewall { registry })
     }
 
-    fn incomplete(cause: Cause, layers: Status) -> ImageResult {
-        let layers =
-            StageResult { stage: Stage::Layers, status: layers, duration_ms: 0, reason: None };
-        ImageResult {
-            verdict: Verdict::Incomplete,
-            warnings: vec![samples::finding(cause)],
-            stages: vec![layers],
-            depth: Depth::Sample,
-            ..samples::result(None)
-        }
+    fn incomplete(cause: Cause, did_not_recur: bool) -> ImageResult {
+        let warnings = vec![Finding { did_not_recur, ..samples::finding(cause) }];
+        ImageResult { verdict: Verdict::Incomplete, warnings, ..samples::result(None) }
     }
 
     fn error(stage: Stage, cause: Option<Cause>, host: Option<&str>) -> KubeletError {
@@ -216,7 +202,7 @@ mod tests {
         let expired = || with_flaw(ManifestForbidden, SecretFlaw::Expired { at: None });
         let at_firewall =
             || KubeletError { refusal: Some(RefusalReason::Firewall), ..met(ManifestForbidden) };
-        let pulled = |cause| incomplete(cause, Status::Pass);
+        let pulled = |cause| incomplete(cause, true);
         let table = [
             (failure(ManifestNotFound), met(ManifestNotFound), C::Agrees),
             (failure(BadCredentials), met(ManifestForbidden), C::Agrees),
@@ -242,7 +228,7 @@ mod tests {
             (failure(ManifestForbidden), bare_401(), C::Unanswered),
             (firewalled(), met(ManifestForbidden), C::Unanswered),
             (failure(NoPlatform), bare_401(), C::Unanswered),
-            (incomplete(NotSeenFromNode, Status::Skip), met(ManifestNotFound), C::Unanswered),
+            (incomplete(NotSeenFromNode, false), met(ManifestNotFound), C::Unanswered),
         ];
         for (row, (caller, node, expected)) in table.into_iter().enumerate() {
             assert_eq!(compare(&caller, &node, true), expected, "row {row}");
@@ -276,7 +262,7 @@ mod tests {
             (failure(NoPlatform), [Incomplete, Fail]),
             (failure(Nxdomain), [Incomplete, Incomplete]),
             (firewalled(), [Incomplete, Incomplete]),
-            (incomplete(NotSeenFromNode, Status::Skip), [Incomplete, Incomplete]),
+            (incomplete(NotSeenFromNode, false), [Incomplete, Incomplete]),
         ];
         for (row, (caller, expected)) in table.into_iter().enumerate() {
             let found = [false, true].map(|is_wanted| before_deploy(&caller, is_wanted));

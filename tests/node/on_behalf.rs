@@ -115,6 +115,7 @@ fn the_registrys_answer_counts_and_the_laptops_network_and_logins_do_not() {
                 );
                 assert!(reason.to_string().contains(term), "{pod}: {reason}");
             }
+            assert!(!run.stdout.contains("\"source\""), "this machine is not the node: {run}");
             let summary = answer(&run, "off-vpn").1["summary"].to_string();
             assert!(summary.contains("absent"), "the missing secret leads: {summary}");
             let changes = cluster.api.log().into_iter().filter(|(request, _)| {

@@ -155,19 +155,15 @@ fn result(plan: &Plan, case: &Case, pull: &StuckPull, answers: &Answers) -> (Ima
         }
         result
     };
+    // A pod that was never made has no error, so this machine's result is all that there is.
+    let unmade = case.from_caller.as_ref().filter(|_| pod.presence == PodPresence::Unmade);
     let mut result = match &source {
         Source::OwnNode(result) => from_node((*result).clone()),
         Source::OtherNode(node, result) => from_node(unseen::borrowed((*result).clone(), node)),
         Source::Unseen(why) if let Some(failure) = pull.wait.start_failure() => {
             diagnose::start::unseen(&pull.image.image, failure, why)
         }
-        Source::Unseen(why)
-            if pod.presence == PodPresence::Unmade
-                && let Some(caller) = &case.from_caller =>
-        {
-            let is_asked_for = plan.is_callers_view && !pod.is_precaution();
-            from_caller::before_deploy(caller.clone(), Some(why).filter(|_| !is_asked_for))
-        }
+        Source::Unseen(_) if let Some(caller) = unmade => caller.clone(),
         Source::Unseen(why) => {
             let image = &pull.image.image;
             let own = Some(secrets.merged()).filter(|_| pull.image.uses_pull_secrets());
@@ -193,6 +189,10 @@ fn result(plan: &Plan, case: &Case, pull: &StuckPull, answers: &Answers) -> (Ima
     let names: BTreeSet<_> = pod.images.iter().map(|image| &image.image).collect();
     let references: Vec<_> = names.into_iter().filter_map(|name| name.parse().ok()).collect();
     diagnose::pod::annotate_result(&mut result, &pull.image, &secrets, &references);
+    if let (Source::Unseen(why), Some(_)) = (&source, unmade) {
+        let is_asked_for = plan.is_callers_view && !pod.is_precaution();
+        result = from_caller::before_deploy(result, Some(why).filter(|_| !is_asked_for));
+    }
     diagnose::pod::for_plugin(&mut result);
     let users = pull.image.users.iter().map(|user| text::printable(&user.to_string(), 400));
     result.wanted_by = users.collect();
