@@ -106,8 +106,6 @@ struct Process {
 
 impl Process {
     async fn start(link: Link<'_>, pod: &Pod, command: &[String]) -> Result<Self, ExecError> {
-        use kube::{Error::UpgradeConnection, client::UpgradeConnectionError::ProtocolSwitch};
-
         let api = Api::<Pod>::namespaced(link.client.clone(), &pod.namespace().unwrap_or_default());
         let attach = AttachParams::default().container(CONTAINER).stdin(true);
         let attach = attach.max_stdin_buf_size(BUFFER).max_stdout_buf_size(BUFFER);
@@ -115,12 +113,12 @@ impl Process {
         let started = with_timeout(api.exec(&name, command, &attach).map(Ok)).await;
         let mut process = match started.map_err(ExecError::Api)? {
             Ok(process) => process,
-            Err(UpgradeConnection(refusal)) => {
-                let error = ApiError::Other(quote(&refusal.to_string()));
-                return Self::through_kubectl(link.options, pod, command).ok_or(match refusal {
-                    ProtocolSwitch(http::StatusCode::FORBIDDEN) => ExecError::Forbidden(error),
-                    _ => ExecError::Api(error),
-                });
+            Err(refusal @ (kube::Error::Api(_) | kube::Error::UpgradeConnection(_))) => {
+                let error = match refusal.into() {
+                    error @ ApiError::Forbidden(_) => ExecError::Forbidden(error),
+                    error => ExecError::Api(error),
+                };
+                return Self::through_kubectl(link.options, pod, command).ok_or(error);
             }
             Err(error) => return Err(ExecError::Api(error.into())),
         };

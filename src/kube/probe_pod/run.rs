@@ -67,8 +67,10 @@ impl Plan {
                 Err(failure @ NoPod::DidNotStart(_)) => {
                     first_failure = first_failure.or(Some(failure))
                 }
-                // Admission was asked only about the first image.
-                Err(NoPod::Api(error)) if image > 0 && error.is_lasting() => {}
+                // Admission may refuse another image than the one that it was asked about.
+                Err(NoPod::Api(error)) if error.is_lasting() => {
+                    first_failure = first_failure.or(Some(error.into()));
+                }
                 Err(failure @ NoPod::Slow(..)) => return Err(self.with_rule(failure)),
                 answer => return answer,
             }
@@ -77,7 +79,8 @@ impl Plan {
     }
 
     fn with_rule(&self, failure: NoPod) -> NoPod {
-        if self.must_pull { NoPod::MustPull(failure.into()) } else { failure }
+        let is_pull = self.must_pull && !matches!(failure, NoPod::Api(_));
+        if is_pull { NoPod::MustPull(failure.into()) } else { failure }
     }
 }
 

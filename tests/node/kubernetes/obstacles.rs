@@ -8,11 +8,11 @@ use super::{
     Tenant, apply, assert_holds,
     balancer::{API, Balancer},
     beside_kubectl::Laptop,
-    binary, eventually, kubectl,
+    binary, eventually, kubectl, render, roll_out,
     why::{assert_nothing_is_left, why},
-    without, without_agents,
+    with_agents, without, without_agents,
 };
-use crate::support::{Response, Run, items, sh, write};
+use crate::support::{Node, Response, Run, items, sh, write};
 
 /// Each pod's result, in the order of their names. All must have been seen from the node.
 #[track_caller]
@@ -23,17 +23,43 @@ fn seen_from_node(run: &Run) -> Vec<Value> {
     pods.iter().map(|pod| pod["results"][0].clone()).collect()
 }
 
+/// A registry that has no image, and never answers the probe about the repository `hangs`.
+fn hang_or_refuse(node: &Node, host: &str) {
+    node.registry(host).rule(|request| {
+        let is_probe = request.header("user-agent")?.contains("pullprobe");
+        if is_probe && request.path().contains("/hangs/") {
+            std::thread::park();
+        }
+        Some(Response::status(404))
+    });
+}
+
+#[test]
+#[ignore = "make test-kubernetes"]
+fn an_agent_is_asked_through_its_own_sockets_and_answers_within_the_wait() {
+    with_agents(|node| {
+        hang_or_refuse(node, "sockets.test");
+        let laptop = Laptop::new(node, "default", &json!({}), None);
+        roll_out(&render(&["extraArgs={--api-socket=/run/pullprobe/own.sock}"]));
+        let command = [&*binary(), "cluster", "--node-selector=kubernetes.io/hostname=node1"];
+        let images = ["--wait=16s", "sockets.test/absent:1", "sockets.test/hangs:1"];
+        laptop.run(&[command, images].concat()).assert(1, &["manifest.not_found", "--wait"]);
+
+        roll_out(&render(&["extraArgs={--socket=/run/elsewhere.sock}"]));
+        let tenant = Tenant::new("sockets");
+        tenant.pod("web", "sockets.test/absent:1", |_| {});
+        tenant.await_stuck(1);
+        let run = laptop.why(&["-n=sockets", "-o=json"]);
+        assert_holds(&seen_from_node(&run)[0].to_string(), &["/run/elsewhere.sock"]);
+        assert_eq!(run.stderr, "", "no pod is started");
+    });
+}
+
 #[test]
 #[ignore = "make test-kubernetes"]
 fn a_narrow_link_that_closes_when_idle_loses_only_what_is_unfinished() {
     without_agents(|node| {
-        node.registry("narrow.test").rule(|request| {
-            let is_probe = request.header("user-agent")?.contains("pullprobe");
-            if is_probe && request.path().contains("/hangs/") {
-                std::thread::park();
-            }
-            Some(Response::status(404))
-        });
+        hang_or_refuse(node, "narrow.test");
         let tenant = Tenant::new("narrow");
         tenant.pod("a", "narrow.test/absent:1", |_| {});
         tenant.pod("b", "narrow.test/hangs:1", |_| {});
