@@ -180,7 +180,8 @@ pub const KNOWN: &[(Fault, Scope, &str)] = &[
         Pull,
         "snapshotter not loaded | no unpack platforms defined | layer not known \
          | failed to convert whiteout | insufficient uids or gids | cannot be mapped to a host id \
-         | missing parent .* bucket | snapshot <digest> does not exist | missing a lower layer \
+         | missing parent .* bucket | snapshot (<digest>)? does not exist | missing a lower layer \
+         | target snapshot .* already exists | id-mapped copy of layer \
          | layer does not exist | size for layer .* is unknown",
     ),
     (

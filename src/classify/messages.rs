@@ -46,7 +46,7 @@ const OF_A_PULL: &str = "failed to copy: (context|read|write) \
 
 /// Failures that share a pull's words and are none.
 const NOT_A_PULL: &str = "failed to push | error pushing | error logging in | login attempt to \
-    | probe (failed|errored) \
+    | probe (failed|errored) | oci runtime exec failed \
     | unable to connect to the server | skip (loading )?plugin \
     | no plugins registered for | pull qps exceeded";
 

@@ -257,6 +257,15 @@ impl ImageResult {
             Verdict::Fail => self.failure.as_ref(),
         }
     }
+
+    /// Whether the node has the image, and it fails only once a container is made of it.
+    pub fn cannot_start(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| match failure.cause {
+            Cause::NotRunnable => true,
+            Cause::LayerDamaged => self.present == Some(true),
+            _ => failure.mistake.as_ref().is_some_and(|mistake| mistake.is_about_start()),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -100,8 +100,14 @@ pub fn notes(lead: &RegistryFault, faults: &[RegistryFault]) -> impl Iterator<It
                 && fault.is_not_found()
                 && fault.place.want == lead.place.want
         });
-    let notes =
-        [(ends_at_web_site, Note::EndsAtWebSite), (is_stale_mirror, Note::OnlyMirrorKnowsDigest)];
+    let is_hub =
+        |fault: &RegistryFault| fault.place.endpoint.host().name() == "registry-1.docker.io";
+    let misses_hub = ends_at_web_site && !faults.iter().any(is_hub);
+    let notes = [
+        (ends_at_web_site, Note::EndsAtWebSite),
+        (misses_hub, Note::HubNeverAsked),
+        (is_stale_mirror, Note::OnlyMirrorKnowsDigest),
+    ];
     notes.into_iter().filter_map(|(holds, note)| holds.then_some(note))
 }
 

@@ -29,6 +29,8 @@ pub enum Note {
     WorksAnonymously(Option<LoginName>),
     /// containerd went on to `docker.io`, so its own error is about that web site.
     EndsAtWebSite,
+    /// No host is Docker Hub's own registry, which that web site was meant to be.
+    HubNeverAsked,
     /// A mirror resolved the tag to content that upstream does not have either.
     OnlyMirrorKnowsDigest,
     /// The node has a login that was probably meant for this pull, under `key` and not `needed`.

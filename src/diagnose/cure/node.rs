@@ -24,7 +24,7 @@ pub(super) fn is_for_node(finding: &Finding) -> bool {
             CredentialsUnusable | NeverPull | NotSeenFromNode | OtherNode | RuntimePullFailed => {
                 false
             }
-            LayerNoSpace | StoreFailed | UnknownAuthority => true,
+            Cause::LayerDamaged | LayerNoSpace | StoreFailed | UnknownAuthority => true,
             _ => matches!(finding.stage, Stage::Runtime | Stage::Config | Stage::Unmount),
         },
     }

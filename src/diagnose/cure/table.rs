@@ -58,7 +58,16 @@ pub fn place(finding: &Finding, cure: Option<&Cure>, manager: Option<&Manager>) 
             _ => return workload(),
         },
         _ if is_for_node(finding) => "the node",
-        (None, Some(Mistake::NoSecret { .. })) => return workload(),
+        (None, Some(Mistake::WrongBuild { .. } | Mistake::NotRunnable { .. })) => "the image",
+        (None, Some(Mistake::NotLoaded { .. })) => "the node",
+        (
+            None,
+            Some(
+                Mistake::NoSecret { .. }
+                | Mistake::PullsLoadedImage { .. }
+                | Mistake::LocalhostIsTheNode { .. },
+            ),
+        ) => return workload(),
         (None, Some(Mistake::PullSecret { .. })) => "the secret",
         (None, Some(Mistake::NoSuchTag { .. })) => "the tag",
         (None, _) => match finding.stage {

@@ -10,7 +10,7 @@ use crate::{
     model::{
         Cause, Finding, Quoted,
         observation::{Compression, Refusal, RegistryFault, Role, Want},
-        profile::NodeProfile,
+        profile::{NodeProfile, Route},
     },
 };
 
@@ -103,4 +103,15 @@ pub fn no_manifest_by_digest(
          registry. If only this one does, its manifest was deleted under the tag: push it again.",
     );
     Some(with_refusal(finding, refusal))
+}
+
+/// For a route whose fallback is docker.io, the web site.
+pub fn hub_never_asked(finding: Finding, route: Option<&Route>, node: &NodeProfile) -> Finding {
+    let source = route.and_then(|route| route.source.as_ref());
+    let file = source.map_or(terms(node).hosts_file.into(), |path| path.display().to_string());
+    finding.fix(format!(
+        "Docker Hub itself is never asked: {file} falls back to https://docker.io, which is a web \
+         site. If the node can reach Docker Hub, the smaller fix is to write \
+         https://registry-1.docker.io there."
+    ))
 }

@@ -135,6 +135,10 @@ impl Wording<'_> {
                 "{capitalised} then goes on to docker.io, which is a web site, so its own error \
                  speaks of text/html or of that host."
             )),
+            Note::HubNeverAsked => {
+                let route = self.pull.map(|(pull, _)| pull.route);
+                registry::odd_image::hub_never_asked(finding, route, self.node)
+            }
             Note::OnlyMirrorKnowsDigest => finding
                 .and(
                     "This mirror answered for the tag, and upstream does not have what it named. \

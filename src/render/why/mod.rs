@@ -104,7 +104,10 @@ fn pods_are(count: usize) -> String {
 
 /// What their common verdict says of these entries.
 fn state(entries: &[Entry<'_>]) -> &'static str {
+    let has_pulled = |entry: &Entry<'_>| entry.result.cannot_start();
     match entries[0].result.verdict {
+        Verdict::Fail if entries.iter().all(has_pulled) => "cannot start",
+        Verdict::Fail if entries.iter().any(has_pulled) => "cannot pull or start",
         Verdict::Fail => "cannot pull",
         Verdict::Incomplete => "could not be fully checked",
         Verdict::Pass => "can pull now",
