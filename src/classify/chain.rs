@@ -90,9 +90,17 @@ impl Chain {
 
     /// Whether it comes from making a container or a sandbox, with no pull on the way.
     pub fn is_creating_container(&self) -> bool {
-        let has = |step| self.links.iter().any(|link| link.steps.contains(&step));
-        has(Step::Create)
-            && ![Step::Wrapper, Step::PullAndUnpack, Step::Resolve].into_iter().any(has)
+        use Step::{
+            Blob, Create, Manifest, Ping, PullAndUnpack, Request, Resolve, Signature, Token,
+            Wrapper,
+        };
+        let of_a_pull =
+            [Wrapper, PullAndUnpack, Resolve, Ping, Signature, Manifest, Token, Blob, Request];
+        let mut steps = self.links.iter().flat_map(|link| &link.steps);
+        let innermost = steps.rfind(|&step| *step == Create || of_a_pull.contains(step));
+        let has_refusal =
+            self.links.iter().any(|link| matches!(link.fault, Some(Fault::Reason(_))));
+        innermost == Some(&Create) && !has_refusal
     }
 
     /// The link after which all is a server's own words. They may quote its own failed requests.

@@ -55,7 +55,7 @@ pub fn conclude(chain: &Chain) -> Option<Conclusion> {
     }
     let links = &chain.links[..];
     let whole = Path::through(links);
-    if chain.is_creating_container() && !whole.has(Step::Request) {
+    if chain.is_creating_container() {
         return in_creating(links, &whole);
     }
     // A signature that could not be fetched is no refusal. One that has a bad certificate is.
@@ -244,11 +244,6 @@ fn in_the_transfer(path: &Path, symptom: Option<Symptom>) -> Option<Conclusion> 
         (Some(Manifest) | None, Some(NotFound)) => Is(Cause::ManifestNotFound),
         (Some(Blob) | None, Some(TooShort | Symptom::UnexpectedEof | Symptom::Reset))
         | (Some(Blob), Some(Symptom::Closed)) => Is(Cause::Truncated),
-        (Some(Manifest), Some(Symptom::UnexpectedEof | Symptom::Closed | Symptom::Reset))
-            if step == Some(Step::Resolve) =>
-        {
-            Is(Cause::Reset)
-        }
         (Some(Blob), Some(Timeout | Deadline)) => Is(Cause::LayerStalled),
         _ if step == Some(Step::Unpack) => At(Stage::Unpack),
         (Some(Manifest), _) if path.has(Step::Download) => At(Stage::Manifest),

@@ -105,8 +105,7 @@ fn what_it_is(origin: &Origin, node: &NodeProfile) -> String {
             path.display()
         ),
         Origin::Sandbox => format!(
-            "This is {}'s sandbox image. It is preloaded with the node, and no registry has its \
-             localhost/ name.",
+            "This is {}'s sandbox image, which is preloaded with the node and is in no registry.",
             terms(node).name
         ),
         Origin::OwnImage => "This is pullprobe's own image, which is loaded onto each node from \
@@ -139,7 +138,7 @@ fn load(finding: Finding, origin: &Origin, image: &str, node: &NodeProfile) -> F
             let lead =
                 "Export the image on a node that has it, copy that file here, and import it:";
             import(finding, lead, "pause.tar")
-                .fix("Image pruning, such as crictl rmi --prune, removes it: keep it from that.")
+                .fix("Then find what removed it, such as a job that runs crictl rmi --prune.")
         }
         Origin::OwnImage => {
             let lead = "Copy the release's pullprobe-image.tar to the node, and import it:";

@@ -40,8 +40,9 @@ pub(super) fn fault(fault: &StartFault, image: &str, node: &Platform) -> Finding
         ))
         .fix("Build it with a numeric USER, or set securityContext.runAsUser in the pod."),
         StartFault::DamagedCopy(program) => found(format!(
-            "This node's copy of the image is damaged. {} In the registry's image it is sound.",
-            flaw(program, node)
+            "This node's copy of the image is damaged: {} is {} here, and sound in the registry.",
+            program.path,
+            if program.format == Format::Empty { "empty" } else { "no program" }
         ))
         .with("program", &program.path)
         .fix(REMOVE_COPY),
@@ -94,7 +95,7 @@ fn built_for(format: Format) -> Option<String> {
 /// A sentence that says what is wrong with the program.
 fn flaw(program: &Program, node: &Platform) -> String {
     let subject = match &program.started_as {
-        Some(first) => format!("The image starts {first} and so {}, which", program.path),
+        Some(first) => format!("The image starts {first}, and that runs {}, which", program.path),
         None => format!("The image starts {}, which", program.path),
     };
     let rest = match (built_for(program.format), program.format) {

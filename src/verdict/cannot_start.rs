@@ -3,7 +3,7 @@
 //! The node's own copy of the image is judged first, and settles most cases. Where it does not,
 //! the registry's image is unpacked afresh and compared with it.
 
-use super::{Outcome, Problem, program::refused};
+use super::{Note, Outcome, Problem, program::refused};
 use crate::model::{
     Depth, Platform, Stage, StartSymptom,
     observation::{Fault, ImageFault, NodeImage, Program, PullAttempt, StartCheck, StartFault},
@@ -104,7 +104,11 @@ pub fn by_comparison(
             (None, None) => Outcome::incomplete(Fault::from(StartFault::Unexplained(symptom))),
         }
     };
-    (outcome, pulled.problem().cloned())
+    let mut displaced = pulled.problem().cloned();
+    if let Some(problem) = &mut displaced {
+        problem.notes.retain(|note| *note != Note::PresentAnyway);
+    }
+    (outcome, displaced)
 }
 
 /// Whether a pull gets past this, and a container does not.

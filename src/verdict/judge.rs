@@ -188,6 +188,7 @@ fn trail(pull: &Pull, leading: Option<usize>, outcome: &Outcome) -> Vec<TrailEnt
             let host = problem.fault.host().cloned();
             let event = match problem.fault {
                 Fault::Damage(_) => Event::DamageFound,
+                Fault::Start(_) => Event::CannotStart(stage),
                 _ => Event::Stopped(stage),
             };
             trail.push(TrailEntry { event, host, took: Duration::ZERO });

@@ -49,7 +49,7 @@ pub fn not_a_layer(media_type: &Quoted, node: &NodeProfile) -> Finding {
         terms(node).name
     );
     Finding::new(Cause::DiffIdMismatch, summary).with("media_type", media_type).fix(format!(
-        "A layer's media type must be such as application/vnd.oci.image.layer.v1.tar+gzip. \
+        "A layer needs a layer's media type, such as application/vnd.oci.image.layer.v1.tar+gzip. \
          {REWRITE}"
     ))
 }

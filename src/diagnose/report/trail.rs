@@ -127,6 +127,7 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
         }
         Event::Stopped(Stage::Config) => "a setting stops the pull".into(),
         Event::Stopped(_) => "the pull stops here".into(),
+        Event::CannotStart(_) => "no container starts from the image".into(),
     }
 }
 

@@ -86,6 +86,8 @@ pub enum Event {
     StoreFailed(Box<StoreFault>, Option<ImageLayer>),
     /// The pull fails in this stage, for a reason that no hop shows.
     Stopped(Stage),
+    /// The image is there, and no container starts from it.
+    CannotStart(Stage),
 }
 
 /// How a request got past a host's login.
@@ -123,7 +125,9 @@ impl Event {
             Self::LayersRead { .. } => Stage::Layers,
             Self::Unpacked(_) | Self::DamageFound => Stage::Unpack,
             Self::Unmounted | Self::NothingMounted => Stage::Unmount,
-            Self::Redirected { stage, .. } | Self::Stopped(stage) => *stage,
+            Self::Redirected { stage, .. } | Self::Stopped(stage) | Self::CannotStart(stage) => {
+                *stage
+            }
             Self::FileBegan { .. } => Stage::File,
             Self::FileFailed(fault) => fault.cause().stage(),
             Self::RegistryFailed(fault) => fault.stage(),
@@ -143,6 +147,7 @@ impl Event {
             | Self::RegistryFailed(_)
             | Self::StoreFailed(..)
             | Self::DamageFound
+            | Self::CannotStart(_)
             | Self::Stopped(_) => Status::Fail,
             _ => Status::Pass,
         }
