@@ -51,7 +51,9 @@ pub fn finding(damage: &Damage, node: &ContainerdNode<'_>) -> Finding {
         }
     };
     match &damage.users {
-        Some(users) if users.images.len() <= MAX_IMAGES => remove_users(finding, users, node),
+        Some(users) if users.images.len() <= MAX_IMAGES => {
+            remove_users(finding, &damage.kind, users, node)
+        }
         users => empty_node(finding, users.as_ref()),
     }
 }
@@ -107,7 +109,12 @@ fn pull_again(finding: Finding, is_pulled_again: bool) -> Finding {
 }
 
 /// No script: it would remove images that may not be pulled again.
-fn remove_users(finding: Finding, users: &LayerUsers, node: &ContainerdNode<'_>) -> Finding {
+fn remove_users(
+    finding: Finding,
+    kind: &DamageKind,
+    users: &LayerUsers,
+    node: &ContainerdNode<'_>,
+) -> Finding {
     let (images, pods) = (&users.images, &users.pods);
     let mut finding = finding
         .with("images", images.iter().map(shown_name).collect::<Vec<_>>())
@@ -131,7 +138,9 @@ fn remove_users(finding: Finding, users: &LayerUsers, node: &ContainerdNode<'_>)
         ));
     }
     let lead = match images.len() {
-        0 => "No image has it any more. Have containerd collect it".to_owned(),
+        0 => "No image has it any more, but a container may (crictl ps -a). Once none does, have \
+              containerd collect it"
+            .to_owned(),
         1 => "Remove the one image that has it, if it can be pulled or loaded again".to_owned(),
         2 => "Remove both images that have it, if they can be pulled or loaded again".to_owned(),
         count => {
@@ -146,13 +155,34 @@ fn remove_users(finding: Finding, users: &LayerUsers, node: &ContainerdNode<'_>)
     } else {
         finding.fix(format!("{lead}:")).lines(images.iter().flat_map(|image| remove(image, node)))
     };
-    let is_stopped = has_sandboxes || !pods.is_empty();
-    let resume = if is_stopped {
-        "Then start kubelet if you stopped it, and uncordon the node. "
-    } else {
-        ""
-    };
-    finding.fix(format!("{resume}The next pull unpacks the layer afresh."))
+    if !has_sandboxes && pods.is_empty() {
+        return finding.fix("The next pull unpacks the layer afresh.");
+    }
+    await_removal(finding, kind, users, node).fix(
+        "Only then start kubelet if you stopped it, and uncordon the node. The next pull unpacks \
+         the layer afresh.",
+    )
+}
+
+/// A deleted pod's containers stay until kubelet's next garbage collection, and a pull before that
+/// takes the damaged layer back.
+fn await_removal(
+    finding: Finding,
+    kind: &DamageKind,
+    users: &LayerUsers,
+    node: &ContainerdNode<'_>,
+) -> Finding {
+    let delay = "Kubelet takes about a minute to remove the deleted pods' containers.";
+    // A forgotten snapshot cannot be asked for.
+    if matches!(kind, DamageKind::Forgotten(_)) || is_talos(node) {
+        return finding.fix(format!("{delay} Wait until they are gone (crictl ps -a)."));
+    }
+    let snapshotter = quote::word(node.containerd.snapshotter.as_str());
+    finding.fix(format!("{delay} Wait until the layer has gone with them:")).lines([
+        format!("while {} -n k8s.io snapshots --snapshotter {snapshotter} info \\", ctr(node)),
+        format!("  {} >/dev/null 2>&1", users.chain_id),
+        "do sleep 5; done".into(),
+    ])
 }
 
 fn is_sandbox_image(image: &StoredImage, node: &ContainerdNode<'_>) -> bool {

@@ -54,8 +54,10 @@ pub struct DamagedFile {
 }
 
 /// What keeps a layer on the node.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct LayerUsers {
+    /// The name of the layer's snapshot. Of several damaged layers, it is the lowest.
+    pub chain_id: Digest,
     pub images: Vec<StoredImage>,
     /// Those with a container of one of the images, running or not, as `NAMESPACE/NAME`.
     pub pods: Vec<Quoted>,

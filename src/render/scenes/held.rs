@@ -17,6 +17,7 @@ fn damage(kind: DamageKind, users: Option<LayerUsers>) -> Fault {
 
 fn users(repositories: &[&str], pods: &[&str]) -> LayerUsers {
     LayerUsers {
+        chain_id: digest("base"),
         images: repositories.iter().copied().map(image).collect(),
         pods: pods.iter().map(Quoted::of).collect(),
     }

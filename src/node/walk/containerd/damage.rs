@@ -254,6 +254,6 @@ impl NodeCopy<'_> {
         }
         images.sort_by_key(|image| image.names.first().map(ToString::to_string));
         let pods = cri.pods_of(&images).await?;
-        Some(LayerUsers { images, pods })
+        Some(LayerUsers { chain_id: chain_id.clone(), images, pods })
     }
 }
