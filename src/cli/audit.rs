@@ -7,6 +7,7 @@ use kube::core::SelectorExt;
 
 use super::{
     args::ViewArg,
+    audit_cures,
     caller::Caller,
     cluster_args::AuditArgs,
     error::{Outcome, UsageError},
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     fleet::audit::{
-        self, Answer, Answers, AuditReport, Fallback, NotChecked, Plan, Pools, Surveyed,
+        self, Answer, Answers, AuditReport, Cures, Fallback, NotChecked, Plan, Pools, Surveyed,
     },
     input::{Inputs, Release},
     kube::{
@@ -111,7 +112,13 @@ pub async fn run(args: AuditArgs) -> Outcome {
     let (mut answers, unseen) = ask_nodes(&nodes, &plan, &vantage).await;
     let caller = nodes.caller();
     answers.extend(ask_from_here(&caller, Fallback::new(&plan, &unseen)).await);
-    let mut report = AuditReport::new(&plan, &answers, not_checked);
+    let cures = match &release {
+        Some(release) => {
+            audit_cures::find(&client, &caller, release, audit::failures(&plan, &answers)).await
+        }
+        None => Cures::default(),
+    };
+    let mut report = AuditReport::new(&plan, &answers, &cures, not_checked);
     report.strict = args.strict;
     let code = report.verdict().exit_code();
     let answer = render::Answer::Audit(report);

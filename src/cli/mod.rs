@@ -2,6 +2,7 @@
 
 mod args;
 mod audit;
+mod audit_cures;
 mod caller;
 mod cluster;
 mod cluster_args;

@@ -13,7 +13,9 @@ use super::{
     secrets::{DEFAULT, Secrets},
     whole::{Labels, WholeObjects},
 };
-use crate::model::{ImageUser, Mention, Place, PodImage, PullPolicy, Reference, SecretContent};
+use crate::model::{
+    FetchedSecret, ImageUser, Mention, Place, PodImage, PullPolicy, Reference, SecretContent,
+};
 
 /// No `Debug`: it holds pull secrets.
 pub struct Release {
@@ -90,9 +92,16 @@ impl Release {
         self.secrets.contents.get(&(namespace.into(), name.into()))
     }
 
-    /// Each with its namespace and name.
-    pub fn secrets(&self) -> impl Iterator<Item = (&(String, String), &SecretContent)> {
-        self.secrets.contents.iter()
+    /// Those that hold logins, in the order of their names.
+    pub fn secrets(&self) -> Vec<FetchedSecret> {
+        let mut all = Vec::new();
+        for ((namespace, name), content) in self.secrets.contents.clone() {
+            if matches!(content, SecretContent::Logins { .. }) {
+                all.push(FetchedSecret { namespace, name, content });
+            }
+        }
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
     }
 
     /// The kind of the object from which an operator would make this Secret.

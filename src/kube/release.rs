@@ -24,6 +24,7 @@ use crate::{
     input::{DuePod, Release},
     model::{
         FetchedSecret, PodImage, Quoted, SecretContent,
+        cure::Manager,
         inventory::{Placement, Workload, Written},
         text,
     },
@@ -199,6 +200,7 @@ impl<'a> Preview<'a> {
             secret_names: logins.names,
             unknown_account: logins.unknown.map(|why| (due.account.clone(), why)),
             mention: due.mention,
+            manager: Manager::of(&due.labels, &BTreeMap::new()),
             placement: Some(placed.clone()),
             bounds: placed,
             ..Workload::default()

@@ -63,7 +63,7 @@ impl SecretCache {
     }
 
     /// Reads many at once, where [`Self::of_pod`] would read them in turn.
-    pub async fn fill(&mut self, client: &Client, pods: &[PodIdentity]) {
+    async fn fill(&mut self, client: &Client, pods: &[PodIdentity]) {
         let names = pods.iter().flat_map(|pod| {
             let names = pod.secret_names.iter().take(MAX_SECRETS).filter(|name| can_exist(name));
             names.map(|name| (pod.namespace.clone(), name.clone()))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use super::placement::{Operator, Placement, Requirement, Toleration};
-use super::{Digest, Mention, Place, PodImage, Quoted};
+use super::{Digest, Mention, Place, PodImage, Quoted, cure::Manager};
 
 /// A workload's template, or those of its pods that are alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +27,7 @@ pub struct Workload {
     /// By image. This and the fields below are only for an object of an input.
     pub written: BTreeMap<String, Written>,
     pub mention: Mention,
+    pub manager: Option<Manager>,
     /// Those of its secrets that the input holds.
     pub secrets_in_input: Vec<String>,
     /// Its service account, and why that one's secrets are not known.

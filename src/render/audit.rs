@@ -21,7 +21,9 @@ pub fn render(report: &AuditReport, verbose: bool, out: &mut dyn Write) -> io::R
     let (mark, style) = layout::mark(report.verdict());
     writeln!(out, "{style}{mark}{style:#} {BOLD}{}{BOLD:#}", headline(report))?;
     let reasons = report.images.iter().filter_map(|image| Some((image, image.reason()?)));
-    for block in group_by(reasons, |&(image, reason)| (image.verdict, Fixable::of(reason))) {
+    for block in
+        group_by(reasons, |&(image, reason)| (image.verdict, Fixable::of(reason), &image.cure))
+    {
         render_block(&block, block[0].0.verdict, verbose, out)?;
     }
     let warnings = report
@@ -155,6 +157,8 @@ fn render_block(
     writeln!(out)?;
     layout::field("images", style, &names(|it| vec![it.image.clone()]), MARGIN, out)?;
     layout::field(effect, BOLD, &users(block, verbose), MARGIN, out)?;
+    let managers = names(|image| image.managed_by.iter().map(ToString::to_string).collect());
+    layout::field("from", BOLD, &managers, MARGIN, out)?;
     if verdict != Verdict::Pass {
         layout::field("nodes", BOLD, &names(|it| it.nodes.iter().cloned().collect()), MARGIN, out)?;
         let secrets = names(|image| image.refused_secrets.iter().cloned().collect());

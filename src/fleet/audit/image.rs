@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     fleet::problem::{Problem, group_by},
-    model::{Cause, Digest, Finding, Mistake, Source, Verdict},
+    model::{
+        Cause, Digest, Finding, Mistake, Source, Verdict,
+        cure::{Manager, Proposal},
+    },
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,8 +20,14 @@ pub struct AuditedImage {
     /// Where the input names it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub sources: BTreeSet<Source>,
+    /// The charts and applications that those objects come from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub managed_by: Vec<Manager>,
     pub verdict: Verdict,
     pub failure: Option<Finding>,
+    /// The change to the input that the failure's fix describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cure: Option<Proposal>,
     /// When the verdict is `incomplete`, the first of these says why.
     pub warnings: Vec<Finding>,
     pub digest: Option<Digest>,
@@ -59,7 +68,9 @@ impl AuditedImage {
 pub(super) fn join(images: &[&AuditedImage]) -> AuditedImage {
     let warnings = images.iter().flat_map(|image| &image.warnings);
     let warnings = group_by(warnings, |&warning| Problem::of(warning));
+    let managers = group_by(images.iter().flat_map(|image| &image.managed_by), |&manager| manager);
     AuditedImage {
+        managed_by: managers.into_iter().map(|same| same[0].clone()).collect(),
         wanted_by: images.iter().flat_map(|image| image.wanted_by.clone()).collect(),
         sources: images.iter().flat_map(|image| image.sources.clone()).collect(),
         nodes: images.iter().flat_map(|image| image.nodes.clone()).collect(),

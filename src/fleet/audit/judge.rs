@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    cures::{Cures, Failure},
     image::{AuditedImage, join},
     plan::{Need, Plan, Planned, Probe},
     platforms,
@@ -109,8 +110,19 @@ pub(super) fn probed<'a>(
     Probed { was_pulled: result.verdict == Verdict::Pass, result, origin }
 }
 
-/// None for an image that is not pulled.
-pub(super) fn judge(plan: &Plan, need: &Need, answers: &Answers) -> Option<Judged> {
+/// Those that a change to a workload might cure. What is only left to copy needs none.
+pub fn failures(plan: &Plan, answers: &Answers) -> Vec<Failure> {
+    let no_cures = Cures::default();
+    let failure = |(id, need): (usize, &Need)| {
+        let judged = judge(plan, id, answers, &no_cures).filter(|judged| judged.copy.is_none())?;
+        Some(Failure::new(id, need, &plan.workloads[need.workload], judged.image.failure?))
+    };
+    plan.needs.iter().enumerate().filter_map(failure).collect()
+}
+
+/// `id` is the index of a need. None for an image that is not pulled.
+pub(super) fn judge(plan: &Plan, id: usize, answers: &Answers, cures: &Cures) -> Option<Judged> {
+    let need = &plan.needs[id];
     let planned = &plan.workloads[need.workload];
     let name = &need.image.image;
     let original = need.original.map(|at| probed(plan, at, name, answers).result.digest);
@@ -123,6 +135,7 @@ pub(super) fn judge(plan: &Plan, need: &Need, answers: &Answers) -> Option<Judge
         let mut probe = probed(plan, at, name, answers);
         probe.result.image = shown(name);
         adapt(&mut probe.result, need, planned);
+        cures.locate_missing_secret(&mut probe.result);
         let mut probe = probe.for_a_node(plan.knows_platforms);
         let digest = original.as_ref().and_then(Option::as_ref);
         let needed = old_name
@@ -150,6 +163,8 @@ pub(super) fn judge(plan: &Plan, need: &Need, answers: &Answers) -> Option<Judge
     if planned.workload.names_in_doubt.is_some() {
         withhold_failure(&mut image);
     }
+    cures.apply(id, &mut image);
+    image.managed_by.extend(planned.workload.manager.clone());
     let place = planned.workload.written.get(name).and_then(|written| written.place.clone());
     image.sources.extend(place.map(|place| Source { object: planned.name(), place }));
     Some(Judged { image, copy, lacks_original: original == Some(None), saw_all_hosts })
@@ -231,6 +246,8 @@ pub(super) fn merge(probes: Vec<Probed<'_>>, wanted_by: &str) -> Option<AuditedI
             image: result.image,
             wanted_by: [wanted_by.to_owned()].into(),
             sources: BTreeSet::new(),
+            managed_by: Vec::new(),
+            cure: None,
             verdict: result.verdict,
             failure: result.failure,
             warnings: result.warnings,

@@ -8,6 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    cures::Cures,
     image::{AuditedImage, Fixable, join},
     judge::{Answer, Answers, Judged, judge, merge, probed, shown},
     kinds::NodeKind,
@@ -52,13 +53,19 @@ pub struct NotChecked {
 }
 
 impl AuditReport {
-    pub fn new(plan: &Plan, answers: &Answers, mut not_checked: Vec<NotChecked>) -> Self {
+    pub fn new(
+        plan: &Plan,
+        answers: &Answers,
+        cures: &Cures,
+        mut not_checked: Vec<NotChecked>,
+    ) -> Self {
         let judged: Vec<_> =
-            plan.needs.iter().filter_map(|need| judge(plan, need, answers)).collect();
+            (0..plan.needs.len()).filter_map(|id| judge(plan, id, answers, cures)).collect();
         let (sandboxes, preloaded) = sandbox_images(plan, answers);
         let all = judged.iter().map(|judged| &judged.image).chain(&sandboxes);
-        let alike =
-            group_by(all, |&image| (&image.image, image.verdict, image.reason().map(Fixable::of)));
+        let alike = group_by(all, |&image| {
+            (&image.image, image.verdict, image.reason().map(Fixable::of), &image.cure)
+        });
         let mut images: Vec<_> = alike.into_iter().map(|group| join(&group)).collect();
         images.sort_by_key(|image| {
             (Reverse(image.verdict), image.warnings.is_empty(), image.image.clone())

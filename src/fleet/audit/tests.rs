@@ -128,7 +128,7 @@ fn the_worst_kind_of_node_decides_but_a_missing_platform_only_warns() {
         };
         let answers =
             BTreeMap::from([("x86".into(), answer(on_x86)), ("arm".into(), answer(on_arm))]);
-        let report = AuditReport::new(&plan, &answers, Vec::new());
+        let report = AuditReport::new(&plan, &answers, &Cures::default(), Vec::new());
         let [image] = &report.images[..] else { panic!("{report:?}") };
         assert_eq!(report.verdict(), expected, "{on_x86:?} {on_arm:?}");
         let warns = image.warnings.iter().any(|warning| warning.cause == Cause::NoPlatform);
@@ -159,7 +159,7 @@ fn a_secret_goes_only_to_a_node_that_its_workload_may_run_on() {
     let plan = plan(workloads.into(), ["a1", "a2", "b1", "b2", "c1"].map(in_pool).into());
     let sent = plan.requests.iter().map(|(node, it)| (&**node, &*it.secrets[0].namespace));
     assert!(sent.eq([("a1", "a"), ("b1", "b")]) && jobs(&plan).iter().all(|it| it.2 == 1));
-    let report = AuditReport::new(&plan, &BTreeMap::new(), Vec::new());
+    let report = AuditReport::new(&plan, &BTreeMap::new(), &Cures::default(), Vec::new());
     let gaps = report.not_checked.iter().map(|it| (&*it.what, it.is_a_gap));
     assert!(gaps.eq([("gone/deployment/web", true)]));
 }
@@ -171,7 +171,8 @@ fn a_preloaded_image_and_a_lone_dead_node_keep_no_audit_from_passing() {
     let plan = plan(workloads.into(), vec![dead, node("x86", "amd64")]);
     assert_eq!(jobs(&plan), [("x86", 1, 0)]);
     let answer = Answer::FromNode(vec![samples::result(None)]);
-    let report = AuditReport::new(&plan, &[("x86".into(), answer)].into(), Vec::new());
+    let report =
+        AuditReport::new(&plan, &[("x86".into(), answer)].into(), &Cures::default(), Vec::new());
     assert_eq!(
         (report.verdict(), &*report.not_checked[0].what),
         (Verdict::Pass, "localhost/agent:1")
@@ -197,7 +198,7 @@ fn name_servers_split_a_pool_and_a_cache_on_each_node_does_not() {
 fn audited(workloads: Vec<(Workload, Vec<FetchedSecret>)>, cause: Option<Cause>) -> AuditReport {
     let plan = plan(workloads, vec![node("x86", "amd64")]);
     let answer = Answer::FromNode(vec![samples::result(cause.map(samples::finding))]);
-    AuditReport::new(&plan, &[("x86".into(), answer)].into(), Vec::new())
+    AuditReport::new(&plan, &[("x86".into(), answer)].into(), &Cures::default(), Vec::new())
 }
 
 #[test]
@@ -230,7 +231,7 @@ fn from_caller(plan: &Plan, why: Option<&str>, cause: Option<Cause>) -> AuditRep
     let results =
         requests.map(|(platform, own)| (platform.clone(), vec![result.clone(); own.jobs.len()]));
     let results = results.collect();
-    AuditReport::new(plan, &fallback.answers(&results), Vec::new())
+    AuditReport::new(plan, &fallback.answers(&results), &Cures::default(), Vec::new())
 }
 
 #[test]
@@ -307,7 +308,12 @@ fn a_copy_with_another_digest_warns_and_the_old_registry_is_no_host_to_open() {
         (None, 0, 1, Verdict::Pass),
     ] {
         let answer = Answer::FromNode(vec![result("b.test", Some(1)), result("a.test", old)]);
-        let mut report = AuditReport::new(&plan, &[("x86".into(), answer)].into(), Vec::new());
+        let mut report = AuditReport::new(
+            &plan,
+            &[("x86".into(), answer)].into(),
+            &Cures::default(),
+            Vec::new(),
+        );
         assert_eq!(report.verdict(), Verdict::Pass);
         report.strict = true;
         assert_eq!((report.to_copy.len(), report.not_checked.len()), (copies, left_out));

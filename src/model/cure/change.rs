@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Manager;
 
 /// The changes that together cure one image of one workload.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Proposal {
     pub changes: Vec<Change>,
     /// The registry was asked as it would be after the changes, and had the image.
@@ -13,7 +13,7 @@ pub struct Proposal {
 }
 
 /// Every secret that a change names is in the workload's own namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Change {
     /// Add a name to `imagePullSecrets`.
