@@ -216,7 +216,7 @@ fn command(step: &Step<'_>, target: &Target, helpers: &mut Vec<&'static str>) ->
             quoted(["copy_secret", *from, key.replace('.', r"\.").as_str(), *to]),
         ),
         Step::Edit(edit) => match edit_command(target, edit) {
-            (command, Some(patch)) => (&[], format!("k {command} {patch}")),
+            (command, Some(patch)) => (&[], format!("k {command} {}", quoted([patch]))),
             (command, None) => (&[], format!("k {command}")),
         },
         Step::AwaitController => {

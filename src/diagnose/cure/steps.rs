@@ -117,7 +117,7 @@ fn rollout<'a>(cures: &[&'a Cure]) -> Vec<Step<'a>> {
     is_edited.then_some(Step::Edit(edit)).into_iter().chain(after).collect()
 }
 
-/// The arguments of kubectl that make an edit in place, and the patch that follows them, if any.
+/// The arguments of kubectl that make an edit in place, and the JSON that follows them, if any.
 pub fn edit_command(target: &Target, edit: &Edit<'_>) -> (String, Option<String>) {
     let workload = target.workload.as_str();
     match edit.only_images() {
@@ -127,7 +127,7 @@ pub fn edit_command(target: &Target, edit: &Edit<'_>) -> (String, Option<String>
         }
         None => {
             let patch = edit.patch(target.kind()).to_string();
-            (quoted(["patch", workload, "-p"]), Some(quoted([patch])))
+            (quoted(["patch", workload, "-p"]), Some(patch))
         }
     }
 }

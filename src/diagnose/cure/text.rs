@@ -10,6 +10,7 @@ use crate::model::{
         Change, Cure, ImageOrigin, Manager, ManagerKind, Obstacle, Proposal, RestartReason,
         Rollout, Target,
     },
+    text::shell_word,
 };
 
 /// More than this many pods are left to the script.
@@ -158,6 +159,7 @@ fn typed(steps: &[Step<'_>], target: &Target, kubectl: &Kubectl) -> Vec<String> 
             Step::Delete { objects, .. } if objects.len() > NAMES_TYPED => return vec![script],
             Step::Edit(edit) => match edit_command(target, edit) {
                 (command, Some(patch)) => {
+                    let patch = shell_word(&patch);
                     lines.extend([format!("{start} {command} \\"), format!("  {patch}")]);
                 }
                 (command, None) => lines.push(format!("{start} {command}")),
@@ -201,7 +203,12 @@ pub(super) fn notes(cure: &Cure, steps: &[Step<'_>]) -> Vec<String> {
         }
         _ => None,
     });
-    [rest, of_workload, of_secret].into_iter().flatten().collect()
+    let is_left = target.obstacle == Some(Obstacle::Operator)
+        && matches!(cure.proposal.changes[..], [Change::CopySecret { .. }]);
+    let unpatched = target.managed_by.as_ref().filter(|_| is_left);
+    let unpatched =
+        unpatched.map(|owner| format!("{owner} owns the workload, so that is not patched."));
+    [rest, of_workload.or(unpatched), of_secret].into_iter().flatten().collect()
 }
 
 fn undone(manager: &Manager, object: &str) -> String {

@@ -1,6 +1,6 @@
 //! The cures of `why`, applied by its script on a real kubelet.
 
-use std::path::Path;
+use std::{path::Path, sync::LazyLock};
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     CI, STALE,
-    support::{Cert, Login, Node, Registry, Response, Run, Site, items, sh, write},
+    support::{Cert, Image, Login, Node, Registry, Response, Run, Site, items, sh, write},
 };
 
 const MARK: &str = "/run/user/was-run";
@@ -22,10 +22,12 @@ const HOSTILE: &str = r#"it's "$(touch /run/user/was-run)" `touch /run/user/was-
 const ODD_LOGIN: Login = Login { user: "robot$ci", password: r#"a'b"c\d $(e) %s"# };
 
 fn registry(node: &Node, host: &str, login: Option<Login>, images: &[&str]) -> Registry {
+    // One for all names. Many private images would hide the one that a probe's pod can borrow.
+    static IMAGE: LazyLock<Image> = LazyLock::new(|| runnable().build());
     let registry = node.registry(host);
     login.into_iter().for_each(|login| registry.require(login));
     for name in images {
-        registry.push_image(name, &runnable().build());
+        registry.push_image(name, &IMAGE);
     }
     registry
 }
@@ -249,10 +251,8 @@ fn every_kind_of_script_bears_two_runs_and_takes_no_name_for_code() {
         };
         configure(&["rename-context", "test", HOSTILE]);
         let text = run_as(node, &user, &["why", "-n=kinds"]);
-        println!("{text}");
         text.assert(1, &["lender", "ConfigMap/kube-root-ca.crt"]);
         let script = run_as(node, &user, &["why", "-n=kinds", "-o=script"]);
-        println!("{script}");
         configure(&["unset", "current-context"]);
         let shared = || get("kinds", &["secret/shared"])["data"].take();
         let before = shared();
