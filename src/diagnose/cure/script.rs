@@ -4,6 +4,8 @@
 //! script runs nothing. A workload that fails does not stop the others. Secrets pass only through
 //! variables, pipes and the shell's own `printf`.
 
+use std::collections::BTreeSet;
+
 use super::{
     kubectl::{Kubectl, quoted},
     node,
@@ -125,13 +127,15 @@ pub fn script(workloads: &[Vec<&Cure>], unfixed: &[Unfixed<'_>], kubectl: &Kubec
         lines.push(NO_CREDENTIALS.into());
         return lines.join("\n") + "\n";
     }
-    // The two variables hold one login, which must reach no other registry and no other namespace.
-    let login = workloads.iter().flatten().find_map(|cure| login_needed(cure));
+    // The two variables hold one login, and nothing would tell which of several it is.
+    let needed: BTreeSet<_> =
+        workloads.iter().flatten().filter_map(|&cure| login_needed(cure)).collect();
+    let login = needed.first().copied().filter(|_| needed.len() == 1);
     let mut helpers = Vec::new();
     let mut body = Vec::new();
     for cures in workloads {
         body.push(String::new());
-        body.extend(workload(cures, login, &mut helpers));
+        body.extend(workload(cures, login.is_some(), kubectl, &mut helpers));
     }
     for (at, problem) in unfixed.iter().enumerate() {
         body.push(String::new());
@@ -172,7 +176,8 @@ fn left(message: &str) -> String {
 
 fn workload(
     cures: &[&Cure],
-    login: Option<(&str, &str)>,
+    writes_login: bool,
+    kubectl: &Kubectl,
     helpers: &mut Vec<&'static str>,
 ) -> Vec<String> {
     let target = &cures[0].target;
@@ -182,9 +187,9 @@ fn workload(
     for &cure in cures {
         lines.extend(comment(&format!("{name}: {}.", what(&cure.proposal))));
         lines.extend(notes(cure, &steps(&[cure])).iter().flat_map(|note| comment(note)));
-        if login_needed(cure).is_some_and(|own| Some(own) != login) {
-            let scope = format!("-n {} {name}", target.namespace);
-            lines.push(left(&format!("{name} needs another login. Get a script for it: {scope}")));
+        if login_needed(cure).is_some() && !writes_login {
+            let own = kubectl.script_command(&["-n", &target.namespace, name]);
+            lines.push(left(&format!("{name} needs a login of its own. Its script: {own}")));
             continue;
         }
         if obstacle(cure).is_some() {

@@ -68,16 +68,14 @@ fn a_patch_keeps_the_service_accounts_secrets_and_names_who_would_undo_it() {
 #[test]
 fn the_users_login_goes_to_one_registry_and_one_namespace() {
     let login = |secret, registry| json!({"kind": "new_credentials", "secret": secret, "registry": registry});
-    let cures = [
-        cure(&login("first", "a.test"), &json!({})),
-        cure(&login("second", "b.test"), &json!({})),
-        cure(&login("third", "a.test"), &json!({"namespace": "other"})),
-        cure(&login("fourth", "a.test"), &json!({})),
-    ];
-    let workloads: Vec<_> = cures.iter().map(|cure| vec![cure]).collect();
-    let script = script(&workloads, &[], &Kubectl::default());
-    let is_written = |name| script.contains(&format!("write_login {name} "));
-    assert_eq!(["first", "second", "third", "fourth"].map(is_written), [true, false, false, true]);
+    let first = cure(&login("first", "a.test"), &json!({}));
+    for (registry, namespace, expected) in
+        [("a.test", "shop", 2), ("b.test", "shop", 0), ("a.test", "other", 0)]
+    {
+        let second = cure(&login("second", registry), &json!({"namespace": namespace}));
+        let script = script(&[vec![&first], vec![&second]], &[], &Kubectl::default());
+        assert_eq!(script.matches("{ write_login ").count(), expected, "{script}");
+    }
 }
 
 #[test]

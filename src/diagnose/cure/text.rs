@@ -90,14 +90,14 @@ fn sentence(change: &Change, tried: bool, is_first: bool) -> String {
         }
         Change::AddSecret { .. } => "Add that to imagePullSecrets".into(),
         Change::RemoveSecret { name } if is_first => format!(
-            "The image pulls without it (tried from here). Take {name} out of imagePullSecrets"
+            "The image pulls without secret {name} (tried from here). Take it out of imagePullSecrets"
         ),
         Change::RemoveSecret { name } => format!("Take {name} out of that list"),
         Change::CopySecret { from, to, .. } => {
             format!("The login in secret {from} {pulls}. Copy it into a pull secret named {to}")
         }
         Change::NewCredentials { secret, replaces: Some(_), .. } => {
-            format!("Have the script write a current login into secret {secret}")
+            format!("Write a current login into secret {secret}")
         }
         Change::NewCredentials { secret, registry, .. } => {
             format!(
@@ -107,11 +107,16 @@ fn sentence(change: &Change, tried: bool, is_first: bool) -> String {
         Change::SetImage { image, origin: ImageOrigin::SameRelease } if is_first && tried => {
             format!("Use {image}, which the registry has")
         }
-        Change::SetImage { image, origin: ImageOrigin::SameRelease } => format!("Use {image}"),
+        Change::SetImage { image, origin: ImageOrigin::SameRelease } if is_first => {
+            format!("Use {image}")
+        }
+        Change::SetImage { image, origin: ImageOrigin::SameRelease } => {
+            format!("The tag is misspelt too, so use {image}")
+        }
         Change::SetImage { image, origin: ImageOrigin::Revision { number, is_running } } => {
             let state = if *is_running { "which still runs" } else { "the one before this" };
             let trial = if tried { "tried from here" } else { "not tried" };
-            format!("Or go back to the image of revision {number}, {state}: {image} ({trial})")
+            format!("To go back to revision {number}, {state}, use {image} ({trial})")
         }
         Change::PullIfNotPresent { is_on_node: true } => {
             "The node has the image. Set imagePullPolicy: IfNotPresent, so that it is used".into()

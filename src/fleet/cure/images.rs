@@ -38,8 +38,10 @@ pub fn has_local_name(image: &Reference) -> bool {
 /// For an image that was loaded onto the node and may not be used, or that may not be pulled.
 pub fn pull_policy(case: &Case) -> Option<Candidate> {
     let is_local = has_local_name(&case.reference()?);
+    let is_loaded =
+        matches!(case.failure.mistake.as_deref(), Some(Mistake::PullsLoadedImage { .. }));
     let proof = match case.pull_policy {
-        PullPolicy::Always if is_local && case.is_on_node => Proof::Given,
+        PullPolicy::Always if is_loaded && case.is_on_node => Proof::Given,
         // A local name would pull someone else's image.
         PullPolicy::Never if !is_local && case.failure.cause == Cause::NeverPull => {
             Proof::Pass(case.trial_of(&case.image))

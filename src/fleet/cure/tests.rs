@@ -249,11 +249,13 @@ fn the_pull_policy_is_changed_only_for_an_image_that_is_surely_the_right_one() {
         (IMAGE, Never, Cause::NeverPull, false, true),
         ("app:latest", Never, Cause::NeverPull, false, false),
     ] {
+        let is_loaded = cause == Cause::InsufficientScope;
+        let mistake = is_loaded.then(|| Mistake::PullsLoadedImage { image: image.into() });
         let case = Case {
             image: image.into(),
             pull_policy: policy,
             is_on_node,
-            ..case(cause, None, None)
+            ..case(cause, mistake, None)
         };
         assert_eq!(!cure(&case, &[], public).0.is_null(), expected, "{image} {policy:?}");
     }

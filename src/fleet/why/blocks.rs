@@ -60,8 +60,10 @@ impl WhyReport {
                 Some(Change::AddSecret { name }) => Some(name),
                 _ => None,
             };
+            let changes = proposal.iter().flat_map(|proposal| &proposal.changes);
+            let kinds: Vec<_> = changes.map(discriminant).collect();
             let restart = proposal.and_then(|proposal| proposal.restart_reason());
-            (entry.result.verdict, entry.likeness(), change.map(discriminant), added, restart)
+            (entry.result.verdict, entry.likeness(), kinds, added, restart)
         });
         for block in &mut blocks {
             block.sort_by_key(|entry| !entry.pod.seen_from_node);

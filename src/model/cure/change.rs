@@ -84,6 +84,12 @@ pub enum RestartReason {
     DidNotRecur,
 }
 
+impl Change {
+    pub fn renames(&self) -> bool {
+        matches!(self, Self::SetImage { .. })
+    }
+}
+
 impl RestartReason {
     /// Otherwise kubelet's next try is enough, and a new pod only skips the wait for it.
     pub fn needs_new_pods(&self) -> bool {
