@@ -193,6 +193,7 @@ fn stuck_kinds(tenant: &Tenant) {
 
     let mut db = public("app:1", Some(HOSTILE));
     db["initContainers"] = json!([{"name": "setup", "image": format!("{PRIVATE}/db:1")}]);
+    db["initContainers"][0]["command"] = json!(["/bin/sleep", "0"]);
     tenant.workload("StatefulSet", "db", db, |object| {
         let release = format!("{HOSTILE}\ntouch {MARK}");
         object["metadata"]["annotations"] = json!({"meta.helm.sh/release-name": release});
