@@ -28,11 +28,17 @@ pub fn platform_is_assumed(finding: Finding) -> Finding {
     finding.fix("If the nodes have another, run pullprobe audit --platform OS/ARCH.")
 }
 
+/// For a refusal that these secrets, which could not be read, might overcome. Each needs a fix of
+/// its own.
+pub fn for_want_of(finding: Finding, unread: &[String]) -> Finding {
+    finding.about(unread.join(", "))
+}
+
 /// Says which name of the input stands behind a finding about another.
 pub fn admitted_as(finding: Finding, written: Option<&str>) -> Finding {
     match written {
         Some(written) => {
-            finding.and("Admission gives the pod this name.").with("written_as", written)
+            finding.and(format!("Admission gives the pod this name in place of {written}."))
         }
         None => finding.and("Admission adds this image to the pod."),
     }

@@ -224,7 +224,7 @@ impl<'a> Preview<'a> {
             for secret in fetched.iter_mut() {
                 let maker = self.release.secret_maker(&secret.namespace, &secret.name);
                 if let (Some(kind), SecretContent::Missing) = (maker, &secret.content) {
-                    let why = format!("it will be made from a {kind}, once that is applied");
+                    let why = format!("the input's {kind} will make it");
                     secret.content = SecretContent::Unread(why);
                 }
             }

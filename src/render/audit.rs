@@ -166,7 +166,12 @@ fn render_block(
             layout::field("refused", BOLD, &secrets, MARGIN, out)?;
         }
     }
-    layout::finding(label, style, block[0].1, out)
+    // Where the mistake is known, the registry's dialogue only buries its fix.
+    let mut finding = block[0].1.clone();
+    if finding.mistake.is_some() && !verbose {
+        finding.evidence.clear();
+    }
+    layout::finding(label, style, &finding, out)
 }
 
 /// `STAGE IMAGE CAUSE HOST WORKLOAD,WORKLOAD…`. A pass has the cause of its first warning.

@@ -57,10 +57,16 @@ impl AuditedImage {
     }
 
     /// The warnings, but for the one that says why the verdict is `incomplete`. That no node was
-    /// seen is no warning about the image.
+    /// seen is no warning about the image, and a secret that the failure is about is none either.
     pub fn other_warnings(&self) -> impl Iterator<Item = &Finding> {
         let others = self.warnings.iter().skip(usize::from(self.verdict == Verdict::Incomplete));
-        others.filter(|warning| warning.cause != Cause::NotSeenFromNode)
+        let blamed = self.failure.as_ref().and_then(|failure| failure.subject.as_deref());
+        others.filter(move |warning| {
+            let is_repeated = warning.cause == Cause::CredentialsUnusable
+                && blamed.is_some()
+                && warning.subject.as_deref() == blamed;
+            warning.cause != Cause::NotSeenFromNode && !is_repeated
+        })
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     diagnose::{self, forecast, from_caller, release},
     model::{
         Cause, Depth, Finding, ImageResult, Mistake, PodSecret, PodSecrets, Quoted, Redactor,
-        Reference, SecretState, Source, Verdict, inventory::Running,
+        Reference, SecretState, Source, Stage, Verdict, inventory::Running,
     },
 };
 
@@ -179,6 +179,15 @@ fn adapt(result: &mut ImageResult, need: &Need, planned: &Planned) {
         running.filter_map(Running::digest).all(|digest| Some(digest) == result.digest);
     result.warnings.retain(|warning| !(warning.cause == Cause::TagMoved && is_current));
     diagnose::pod::for_plugin(result);
+    let unread = secrets.0.iter().filter(|secret| matches!(secret.state, SecretState::Unread(_)));
+    let unread: Vec<String> = unread.map(ToString::to_string).collect();
+    if result.verdict == Verdict::Incomplete
+        && !unread.is_empty()
+        && let Some(reason) = result.warnings.first_mut()
+        && reason.stage == Stage::Auth
+    {
+        *reason = release::for_want_of(reason.clone(), &unread);
+    }
     if result.verdict != Verdict::Fail {
         return;
     }
