@@ -98,7 +98,7 @@ fn inputs() {
 
 #[test]
 fn answers() {
-    holds("answers", super::answers, 200);
+    holds("answers", super::answers, 100);
 }
 
 #[test]

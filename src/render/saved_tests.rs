@@ -43,9 +43,9 @@ fn each_answer_of_an_earlier_release_opens_whole_and_is_shown() {
         let again: Value =
             serde_json::from_str(&rendered(|out| answer.write_json(&about, out))).unwrap();
         let mut old: Value = serde_json::from_str(saved).unwrap();
-        // A field that is absent is not written again as `null`.
+        // Neither an absent field nor a node's note to its client is written again.
         if let Some(report) = old.pointer_mut("/nodes/node1").and_then(Value::as_object_mut) {
-            report.retain(|_, value| !value.is_null());
+            report.retain(|key, value| !value.is_null() && key != "lacked_provider");
         }
         assert!(keeps(&old, &again), "{command}");
         let page = page(&answer, &about);
