@@ -34,7 +34,9 @@ fn listed(run: &Run) -> Vec<String> {
         let cause = &pod["results"][0]["failure"]["cause"];
         format!("{} {} {cause}", pod["workload"], pod["presence"]).replace('"', "")
     };
-    items(&run.report()["pods"]).iter().map(line).collect()
+    let mut lines: Vec<_> = items(&run.report()["pods"]).iter().map(line).collect();
+    lines.sort();
+    lines
 }
 
 #[test]
