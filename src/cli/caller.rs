@@ -33,8 +33,8 @@ impl Caller {
         Self { limits: RegistryLimits::for_run(Some(run)).into(), stop }
     }
 
-    /// One result for each job, in order. They tell what this machine met, and `diagnose::from_caller`
-    /// says what that shows about a node. Without a `platform`, the node's is taken to be amd64.
+    /// One result for each job, in order. They tell what this machine met, and not what a node
+    /// would: see `diagnose::from_caller`. Without a `platform`, the node's is taken to be amd64.
     pub async fn ask(&self, request: &Request, platform: Option<&Platform>) -> Report {
         let amd64 = || Platform { os: "linux".into(), architecture: "amd64".into(), variant: None };
         let node = NodeOptions {

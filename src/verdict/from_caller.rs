@@ -1,6 +1,6 @@
 //! What a probe from the caller's machine shows about a pull on a node that it could not reach.
 //!
-//! A registry says the same of a name and a secret to everyone. The way to it is each machine's own.
+//! A registry says the same of a name and a secret to everyone. Each has its own way to it.
 
 use crate::model::{
     Cause, Finding, Host, ImageResult, KubeletError, Mistake, RefusalReason, Stage, Verdict,

@@ -165,8 +165,8 @@ mod tests {
 
     #[test]
     fn a_registrys_own_helper_comes_before_the_store() {
-        let json = br#"{"credsStore": "desktop", "auths": null,
-            "credHelpers": {"a.test": "a", "https://b.test/": "b", "c.test": "", "docker.io": "hub"}}"#;
+        let json = br#"{"credsStore": "desktop", "auths": null, "credHelpers": {
+            "a.test": "a", "https://b.test/": "b", "c.test": "", "docker.io": "hub"}}"#;
         let logins = DockerLogins::parse(json, "/f".as_ref(), false).unwrap();
         for (server, expected) in [
             ("a.test", Some("a")),
