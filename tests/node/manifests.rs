@@ -371,7 +371,7 @@ fn a_cache_whose_head_names_a_digest_that_it_does_not_serve() {
                 .without("Docker-Content-Digest")
                 .header("Docker-Content-Digest", &sha256(b"old"))
         });
-        node.check(APP, fails("manifest.not_found").mentions(&["though the name resolves"]));
+        node.check(APP, fails("manifest.not_found").mentions(&["by its digest"]));
     });
 }
 
