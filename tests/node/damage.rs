@@ -75,10 +75,15 @@ fn type_fix(run: &Run) {
 
 /// The library, as a container of `image` would find it, or else containerd's error.
 fn library_in(image: &str, snapshotter: &str) -> String {
-    let (images, target) = (format!("--snapshotter {snapshotter}"), "/run/root");
-    let mount = format!("mkdir -p {target}; ctr -n k8s.io images mount {images} {image} {target}");
-    let unmount = format!("ctr -n k8s.io images unmount --rm {images} {target} >/dev/null 2>&1");
-    sh(&["sh", "-c", &format!("{mount} 2>&1 >/dev/null && cat {target}/{LIBRARY}; {unmount}; :")])
+    // `ctr images mount` ignores --snapshotter on 1.6.
+    let script = r#"
+        ctr="ctr -n k8s.io"
+        $ctr containers create --snapshotter "$2" "$1" reader /none 2>&1 >/dev/null || exit 0
+        mkdir -p /run/root
+        $ctr snapshots --snapshotter "$2" mounts /run/root reader | sh
+        cat "/run/root/$3"
+        umount /run/root && $ctr containers rm reader"#;
+    sh(&["sh", "-c", script, "sh", image, snapshotter, LIBRARY])
 }
 
 /// The fix must cure every image on the base, and leave the others alone.
