@@ -93,7 +93,9 @@ impl Case {
 /// Whether a change to a workload or its secrets might cure this, so that they are worth reading.
 pub fn may_be_the_workloads(finding: &Finding) -> bool {
     use Cause::{CredentialsUnusable, LayerNotFound, NeverPull, Nxdomain, Refused};
-    finding.did_not_recur
+    // A bare 401 in kubelet's error has no cause of its own.
+    finding.cause == Cause::RuntimePullFailed
+        || finding.did_not_recur
         || matches!(finding.stage, Stage::Reference | Stage::Auth | Stage::Manifest)
         || [CredentialsUnusable, NeverPull, Nxdomain, Refused, LayerNotFound]
             .contains(&finding.cause)
