@@ -14,7 +14,7 @@ pub fn candidates(node: &Node, pods: &[Pod]) -> Vec<String> {
 }
 
 /// The candidates for a pod that has to pull its image. Each registry gets a try before any gets a
-/// second, since one may be the very problem. A digest keeps the pull from moving a tag on the node.
+/// second, since one may be the very problem. A pull by digest moves no tag on the node.
 pub fn to_pull_again(node: &Node, pods: &[Pod]) -> Vec<String> {
     let listed = node.status.iter().flat_map(|status| status.images.iter().flatten());
     let statuses = pods.iter().filter_map(|pod| pod.status.as_ref()?.container_statuses.as_ref());

@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
         if let Some(places) = places.filter(|&places| pods.len() >= places) {
             return Err(NoPod::Full(places));
         }
-        // Under pressure kubelet admits only a critical pod, but evicts for one if the node is full.
+        // Under pressure kubelet admits only a critical pod, but evicts for one on a full node.
         let is_under_pressure =
             ["DiskPressure", "PIDPressure"].iter().any(|name| holds(name) == Some("True"));
         let images = images::candidates(&node, &pods);
