@@ -17,7 +17,8 @@ pub struct Webhook;
 
 impl Webhook {
     pub fn start(node: &Node, namespace: &str) -> Self {
-        node.server("hook.test").rule(|request| {
+        let host = format!("hook.{namespace}.test");
+        node.server(host.as_str()).rule(|request| {
             let review: Value = serde_json::from_slice(&request.body).ok()?;
             let written = review["request"]["object"]["spec"]["containers"][0]["image"].as_str()?;
             let image = written.replace("/upstream/", "/mirror/");
@@ -37,7 +38,7 @@ impl Webhook {
                 "name": "mirror.hook.test", "admissionReviewVersions": ["v1"], "sideEffects": "None",
                 "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-                "clientConfig": {"url": "https://hook.test/", "caBundle": STANDARD.encode(node.public_ca.pem())},
+                "clientConfig": {"url": format!("https://{host}/"), "caBundle": STANDARD.encode(node.public_ca.pem())},
             }],
         });
         apply(&configuration.to_string());
