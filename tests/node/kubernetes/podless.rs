@@ -80,8 +80,8 @@ fn a_failed_hook_and_a_cron_job_fail_until_they_are_fixed() {
         private.push("report:2");
         public.push("migrate:2");
         why(node, &["-n", NAMESPACE]).assert(0, &["job/migrate-1", "run it again"]);
-        create("Job", "migrate-2", &json!({"template": template(BUSYBOX)}));
-        kubectl(&["wait", "--for=condition=Complete", "job/migrate-2", "-n", NAMESPACE]);
+        // A later run has the last word, even before it makes a pod.
+        create("Job", "migrate-2", &json!({"suspend": true, "template": template(BUSYBOX)}));
         assert_eq!(listed(ask(&[]).assert(0, &[])), [""; 0]);
         kubectl(&["delete", "cronjobs,jobs", "--all", "-n", NAMESPACE]);
     });
