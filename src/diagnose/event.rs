@@ -23,7 +23,7 @@ use crate::{
         Cause, Finding, Host, ImageResult, KubeletError, Mistake, PodDiagnosis, PodIdentity,
         PodSecrets, PullSecrets, Redactor, Reference, Stage, Verdict, text,
     },
-    verdict::{logins::needs_login, mistakes},
+    verdict::{logins::needs_login, mistakes, waiting_pods},
 };
 
 /// Whose image it is.
@@ -47,7 +47,7 @@ pub fn diagnosis(probed: &Probed, needed_by: NeededBy<'_>) -> Option<PodDiagnosi
             unconfirmed(probed, reason, error, needed_by),
             error.cause().or(reason.map(|it| it.cause)),
         ),
-        _ => return None,
+        _ => return hangs_on_other_runtime(result),
     };
     let is_about_login = |cause| needs_login(cause) || cause == Cause::CredentialsUnusable;
     let causes = [cause, result.reason().map(|it| it.cause)];
@@ -118,6 +118,19 @@ pub fn stalled(image: &str) -> PodDiagnosis {
         Cause::LayerStalled
     );
     about(image, &outcome)
+}
+
+/// For a pod that waits with no error, on a runtime whose own mirrors and proxy are not known.
+fn hangs_on_other_runtime(result: &ImageResult) -> Option<PodDiagnosis> {
+    let stall = waiting_pods::stall_on_other_runtime(result)?;
+    let outcome = format!(
+        "probably hangs at manifest: {}{}. pullprobe's own request from this node gets no answer, \
+         though the node's runtime may take another way. Fix: {}",
+        stall.cause,
+        place(result, stall.host.as_ref()),
+        catalog::entry(stall.cause).fix
+    );
+    Some(about(&result.image, &outcome))
 }
 
 pub fn queued(image: &str) -> PodDiagnosis {

@@ -26,19 +26,19 @@ pub(super) fn forecast(forecast: &Forecast) -> Finding {
     finding.fix(catalog::entry(forecast.cause()).fix)
 }
 
-fn old_name(old: &Reference, moved: &Move, new: Option<&str>) -> Finding {
+fn old_name(old: &Reference, moved: &Move, new: Option<&Reference>) -> Finding {
     let summary =
         format!("{old} still resolves, but its publisher has moved its images elsewhere.");
     let finding = Finding::new(Cause::NameMoved, summary).about(old);
-    let Some(new) = new else {
+    let Some(new) = new.map(ToString::to_string) else {
         return finding.and(format!("That was in {}.", moved.date)).fix(
             "Its new name did not resolve from here. Copy the image to a registry that you \
              control, while it can still be pulled.",
         );
     };
     let lead = "Use the new name before the old one goes. It was tried, and resolves:";
-    with_move(finding.command(lead, Command::UseImageName(new)), moved)
-        .with_mistake(Mistake::NameMoved { image: new.into() })
+    with_move(finding.command(lead, Command::UseImageName(&new)), moved)
+        .with_mistake(Mistake::NameMoved { image: new })
 }
 
 /// The warning that a missing platform becomes, where the image pulls on other nodes.

@@ -1,10 +1,13 @@
 //! An image that pulls, and whose container does not start.
 
 use super::{catalog, registry::reference};
-use crate::model::{
-    Depth, Finding, ImageResult, Mistake, Platform, Quoted, Redactor, StartFailure, StartSymptom,
-    Verdict,
-    observation::{Format, Program, StartFault},
+use crate::{
+    model::{
+        Depth, Finding, ImageResult, Mistake, Platform, Quoted, Redactor, StartFailure,
+        StartSymptom,
+        observation::{Format, Program, StartFault},
+    },
+    verdict::unseen::unchecked,
 };
 
 const REFUSED: &str = "\"exec format error\"";
@@ -173,10 +176,5 @@ pub fn unseen(image: &str, failure: &StartFailure, why: &Quoted) -> ImageResult 
     };
     let shown = reference::shown(image, &Redactor::default());
     let finding = finding.and(format!("Not seen from the node: {why}.")).about(&shown);
-    ImageResult {
-        verdict: Verdict::Incomplete,
-        reference: image.parse().ok(),
-        warnings: vec![finding],
-        ..ImageResult::empty(shown, Depth::Manifest)
-    }
+    unchecked(image, shown, Depth::Manifest, finding)
 }

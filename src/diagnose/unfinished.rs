@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::registry::reference;
-use crate::model::{
-    Cause, Depth, Finding, ImageResult, Quoted, Redactor, request::RequestedJob, text,
+use crate::{
+    model::{Cause, Depth, Finding, ImageResult, Quoted, Redactor, request::RequestedJob, text},
+    verdict::unseen::unchecked,
 };
 
 /// `wait` is how long the client waits for a node.
@@ -23,11 +24,7 @@ pub fn lost(why: &Quoted) -> Finding {
 /// For a job of which nothing was heard.
 pub fn result(job: &RequestedJob, why: Finding) -> ImageResult {
     let shown = reference::shown(&job.image, &Redactor::default());
-    ImageResult {
-        reference: job.image.parse().ok(),
-        warnings: vec![why],
-        ..ImageResult::empty(shown, job.depth.unwrap_or(Depth::Sample))
-    }
+    unchecked(&job.image, shown, job.depth.unwrap_or(Depth::Sample), why)
 }
 
 /// The probe knows only that it was stopped. This says that the client's wait did it.

@@ -36,5 +36,3 @@ pub use release::{DuePod, Release};
 pub use urls::read_urls;
 pub use waiting::waiting_job;
 pub use wanted::Wanted;
-
-pub use crate::classify::{exec_error, is_log_error, start_error};

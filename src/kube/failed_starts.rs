@@ -15,7 +15,7 @@ use super::{
     waiting::{images, waiting_images},
 };
 use crate::{
-    input,
+    classify,
     model::{
         ImageUser, Launch, PodIdentity, StartFailure, StartSymptom, TroubledPod, Wait, WaitingImage,
     },
@@ -92,7 +92,7 @@ fn failure(status: &ContainerStatus) -> Option<StartFailure> {
     let state = status.state.as_ref()?;
     let failure = StartFailure { container: status.name.clone(), ..StartFailure::default() };
     let by_error = |failure: StartFailure, message: &str| {
-        let error = input::start_error(message);
+        let error = classify::start_error(message);
         let is_about_image = error.symptom != StartSymptom::Other;
         is_about_image.then_some(StartFailure { error: Some(error), ..failure })
     };
@@ -113,7 +113,7 @@ fn failure(status: &ContainerStatus) -> Option<StartFailure> {
         container_id: id.map(|(_, id)| bounded(id)),
         exit_code: Some(ended.exit_code),
         // Kubelet puts the last output there if the pod asks for it.
-        error: ended.message.as_deref().and_then(input::exec_error),
+        error: ended.message.as_deref().and_then(classify::exec_error),
         ..failure
     })
 }
@@ -166,7 +166,7 @@ pub async fn confirm(client: &Client, pods: &mut [TroubledPod]) {
         }
     }
     let reads = stream::iter(wanted).map(|(key, (pod, container))| async move {
-        (key, last_output(client, pod, container).await.map(|text| input::exec_error(&text)))
+        (key, last_output(client, pod, container).await.map(|text| classify::exec_error(&text)))
     });
     let errors: HashMap<_, _> = reads.buffer_unordered(LOGS_AT_ONCE).collect().await;
     for pod in pods {
@@ -199,7 +199,7 @@ async fn last_output(client: &Client, pod: &PodIdentity, container: &str) -> Opt
     };
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
     let text = with_timeout(api.logs(&pod.name, &wanted)).await.ok()?;
-    (!text.is_empty() && !input::is_log_error(&text)).then_some(text)
+    (!text.is_empty() && !classify::is_log_error(&text)).then_some(text)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use super::{Note, Outcome, Problem, hosts::leading_fault};
 use crate::model::{
     Cause,
     observation::{
-        AttemptFailure, Detail, Fault, Holdings, NotAManifest, PullAttempt, RegistryFault,
+        AttemptFailure, Detail, Fault, HeldParts, NotAManifest, PullAttempt, RegistryFault,
         StoreFault, Want,
     },
 };
@@ -56,8 +56,8 @@ pub fn excuse(attempt: &PullAttempt, outcome: Outcome) -> (Outcome, Option<Probl
 }
 
 /// `store` is None for a fault in downloading.
-fn what_helps(store: Option<&StoreFault>, holdings: Holdings) -> Option<Note> {
-    let Holdings { image, blob, unpacked, base_layer } = holdings;
+fn what_helps(store: Option<&StoreFault>, holdings: HeldParts) -> Option<Note> {
+    let HeldParts { image, blob, unpacked, base_layer } = holdings;
     let or_image =
         |has_it: bool, note| if image { Some(Note::NodeHasImage) } else { has_it.then_some(note) };
     match store {
@@ -98,19 +98,19 @@ mod tests {
             watchers: Vec::new(),
             not_detached: None,
         })));
-        let nothing = Holdings::default();
-        let all = Holdings { image: true, blob: true, unpacked: true, base_layer: true };
+        let nothing = HeldParts::default();
+        let all = HeldParts { image: true, blob: true, unpacked: true, base_layer: true };
         for (attempt, holdings, verdict, note) in [
             (missing(), nothing, Fail, None),
-            (missing(), Holdings { image: true, ..nothing }, Pass, Some(Note::NodeHasImage)),
-            (missing(), Holdings { blob: true, ..nothing }, Incomplete, Some(Note::NodeHasPart)),
-            (missing(), Holdings { base_layer: true, ..nothing }, Fail, None),
-            (corrupt(), Holdings { unpacked: false, ..all }, Fail, None),
-            (corrupt(), Holdings { image: false, ..all }, Incomplete, Some(Note::NodeHasPart)),
+            (missing(), HeldParts { image: true, ..nothing }, Pass, Some(Note::NodeHasImage)),
+            (missing(), HeldParts { blob: true, ..nothing }, Incomplete, Some(Note::NodeHasPart)),
+            (missing(), HeldParts { base_layer: true, ..nothing }, Fail, None),
+            (corrupt(), HeldParts { unpacked: false, ..all }, Fail, None),
+            (corrupt(), HeldParts { image: false, ..all }, Incomplete, Some(Note::NodeHasPart)),
             (corrupt(), all, Pass, Some(Note::NodeHasImage)),
             (
                 failed_later(store(pressure())),
-                Holdings { base_layer: true, ..nothing },
+                HeldParts { base_layer: true, ..nothing },
                 Incomplete,
                 Some(Note::NodeHasBase),
             ),
@@ -132,7 +132,7 @@ mod tests {
             unreadable(NotAManifest::Artifact),
         ] {
             let fault = RegistryFault { detail, ..in_layer(not_found(UPSTREAM)) };
-            let holdings = Holdings { blob: true, ..Holdings::default() };
+            let holdings = HeldParts { blob: true, ..HeldParts::default() };
             let attempt = PullAttempt { holdings, ..failed_later(failures([fault])) };
             assert_eq!(judge_attempt(&attempt, &node()).outcome.verdict(), Fail);
         }

@@ -235,7 +235,7 @@ mod tests {
             Verdict::{Fail, Incomplete, Pass},
             observation::{
                 DaemonFault, OtherRuntime, Presence, PullAttempt, RuntimeCheck, RuntimeState,
-                Witness,
+                SocketSource,
             },
             runtime::RuntimeKind,
         },
@@ -295,7 +295,7 @@ mod tests {
             kind: RuntimeKind::CriO,
             socket: "/run/crio/crio.sock".into(),
             state: RuntimeState::Missing,
-            witness: Witness::Kubelet,
+            witness: SocketSource::Kubelet,
         };
         let fault = Some(DaemonFault::Unfollowed(runtime.clone()));
         let other = Arc::new(RuntimeCheck { fault, ..RuntimeCheck::default() });

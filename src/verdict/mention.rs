@@ -1,9 +1,20 @@
 //! What a result proves, for an image that an input names outside a pod spec.
 
-use crate::model::{Cause, Mention, Stage, Verdict};
+use crate::model::{Cause, Finding, ImageResult, Mention, Stage, Verdict};
+
+/// Gives `result` the verdict that stands. If that is another, takes out the old one's reason.
+pub fn apply(result: &mut ImageResult, mention: Mention) -> Option<Finding> {
+    result.mention = mention;
+    let standing = verdict(mention, result.verdict, result.reason()?.cause);
+    if standing == result.verdict {
+        return None;
+    }
+    result.verdict = standing;
+    Some(result.failure.take().unwrap_or_else(|| result.warnings.remove(0)))
+}
 
 /// The verdict that stands, given the probe's own and the cause behind that.
-pub fn verdict(mention: Mention, probed: Verdict, cause: Cause) -> Verdict {
+fn verdict(mention: Mention, probed: Verdict, cause: Cause) -> Verdict {
     let is_refusal = matches!(
         cause,
         Cause::NoCredentials

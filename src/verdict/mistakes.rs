@@ -121,7 +121,7 @@ fn of_walk(lead: &RegistryFault, walk: &RegistryWalk) -> Option<Mistake> {
     match &walk.other_name {
         Some(OtherName::Moved(image)) => Some(Mistake::NameMoved { image: image.to_string() }),
         Some(OtherName::Respelled { tag, image }) => {
-            Some(Mistake::TagSpelling { tag: tag.clone(), image: image.to_string() })
+            Some(Mistake::TagSpelling { tag: tag.to_string(), image: image.to_string() })
         }
         None => broken_provider(lead, walk),
     }

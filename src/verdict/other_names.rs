@@ -36,7 +36,7 @@ fn spellings(image: &Reference, missing: &RegistryFault) -> Vec<OtherName> {
     tags.extend(guess);
     let respelled = |other: &String| {
         let image = format!("{}:{other}", image.name()).parse().ok()?;
-        Some(OtherName::Respelled { tag: tag.into(), image })
+        Some(OtherName::Respelled { tag: Quoted::of(tag), image })
     };
     let same_release = tags.iter().filter(|other| is_respelling(tag, other));
     same_release.filter_map(respelled).take(MAX_SPELLINGS).collect()

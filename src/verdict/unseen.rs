@@ -1,8 +1,8 @@
 //! The verdict on a pod's image where no probe gives one: from kubelet's error and the secrets.
 
 use crate::model::{
-    Cause, ImageResult, InvalidReference, KubeletError, LoginProblem, LoginSource, PullSecrets,
-    Reference, Stage, Verdict,
+    Cause, Depth, Finding, ImageResult, InvalidReference, KubeletError, LoginProblem, LoginSource,
+    PullSecrets, Reference, Stage, Verdict,
 };
 
 /// Why the pull fails, as far as that shows from outside the node.
@@ -59,6 +59,16 @@ fn kubelets<'a>(
     };
     let logins = logins.into_iter().filter(|_| cause.stage() == Stage::Auth);
     KubeletsFailure { error, cause, is_guess, logins: logins.map(|login| login.source).collect() }
+}
+
+/// The result for an image of which nothing was seen. `why` says what was in the way.
+pub fn unchecked(image: &str, shown: String, depth: Depth, why: Finding) -> ImageResult {
+    ImageResult {
+        verdict: Verdict::Incomplete,
+        reference: image.parse().ok(),
+        warnings: vec![why],
+        ..ImageResult::empty(shown, depth)
+    }
 }
 
 /// Kubelet's own cause, where the probe could not finish and so that is the better answer.

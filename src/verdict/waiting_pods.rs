@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::downloads::{self, repository};
 use crate::model::{
-    DownloadState, PullPolicy,
+    Cause, DownloadState, Finding, ImageResult, PullPolicy,
     observation::{AwaitedImage, Traffic, WaitingPod},
 };
 
@@ -13,7 +13,7 @@ pub const STILL: Duration = Duration::from_secs(30);
 
 /// Each has the index of the pod's image that it is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum PullState {
     /// Nothing is known against its pull.
     Unhindered,
     Stalled(usize),
@@ -23,7 +23,7 @@ pub enum Standing {
 }
 
 /// One for each pod.
-pub fn judge(pods: &[WaitingPod], traffic: &Traffic) -> Vec<Standing> {
+pub fn judge(pods: &[WaitingPod], traffic: &Traffic) -> Vec<PullState> {
     let downloads = downloads::judge(traffic, STILL);
     let asks_in_vain = |pod: &WaitingPod| pod.images.iter().any(|image| image.request_hangs);
     let in_vain = pods.iter().filter(|pod| asks_in_vain(pod)).count();
@@ -33,7 +33,7 @@ pub fn judge(pods: &[WaitingPod], traffic: &Traffic) -> Vec<Standing> {
     let standing = |pod: &WaitingPod| {
         // What hangs is then another tag's pull, or one that kubelet did not begin.
         if pod.images.iter().any(|image| has(image, DownloadState::Moving)) {
-            return Standing::Unhindered;
+            return PullState::Unhindered;
         }
         let hangs = |image: &AwaitedImage| {
             needs_pull(image)
@@ -41,19 +41,25 @@ pub fn judge(pods: &[WaitingPod], traffic: &Traffic) -> Vec<Standing> {
                 && !is_behind_another_tag(pod, image, pods)
         };
         if let Some(at) = pod.images.iter().position(hangs) {
-            return Standing::Stalled(at);
+            return PullState::Stalled(at);
         }
         let images = pod.images.iter().enumerate();
         let waiting = images.filter(|(_, image)| needs_pull(image) && !image.has_failed);
         // A container whose image is present may have started since the status was written.
         let next = waiting.min_by_key(|(_, image)| image.is_present);
         match next.filter(|_| pod.sandbox_since.is_some()) {
-            Some((at, _)) if is_blocked && !asks_in_vain(pod) => Standing::Queued(at),
-            Some((at, _)) if downloads.is_empty() => Standing::Idle(at),
-            _ => Standing::Unhindered,
+            Some((at, _)) if is_blocked && !asks_in_vain(pod) => PullState::Queued(at),
+            Some((at, _)) if downloads.is_empty() => PullState::Idle(at),
+            _ => PullState::Unhindered,
         }
     };
     pods.iter().map(standing).collect()
+}
+
+/// The probe's own request that hung, on a runtime that it does not follow. It proves nothing.
+pub fn stall_on_other_runtime(result: &ImageResult) -> Option<&Finding> {
+    result.reason().filter(|reason| reason.cause == Cause::RuntimeAbsent)?;
+    result.warnings.iter().find(|warning| warning.cause == Cause::ManifestStalled)
 }
 
 fn needs_pull(image: &AwaitedImage) -> bool {
@@ -81,7 +87,7 @@ fn is_behind_another_tag(pod: &WaitingPod, image: &AwaitedImage, pods: &[Waiting
 
 #[cfg(test)]
 mod tests {
-    use Standing::{Idle, Queued, Stalled, Unhindered};
+    use PullState::{Idle, Queued, Stalled, Unhindered};
 
     use super::*;
     use crate::{

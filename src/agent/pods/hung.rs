@@ -21,8 +21,8 @@ use crate::{
     agent::{heap, state::StuckAt},
     diagnose::event,
     model::{Cause, PodDiagnosis, PodIdentity, Wait, WaitingImage, observation::Ingest},
-    node::walk::{Lookout, Readings},
-    verdict::waiting_pods::{self, STILL, Standing},
+    node::walk::{DownloadWatcher, Readings},
+    verdict::waiting_pods::{self, PullState, STILL},
 };
 
 /// Most pods have started by then.
@@ -135,24 +135,24 @@ impl Waiters {
         queue: &RefCell<Queue>,
         readings: &mut Readings,
     ) -> bool {
-        let lookout = Lookout::new(&writer.agent.options().node).await;
-        let Ok(traffic) = lookout.glance(readings, MEMORY).await else { return false };
+        let watcher = DownloadWatcher::new(&writer.agent.options().node).await;
+        let Ok(traffic) = watcher.read_once(readings, MEMORY).await else { return false };
         let own = |waiter: &Waiter| (waiter.pod.clone(), waiter.images.clone());
         let waiters: Vec<_> = self.pods.borrow().values().map(own).collect();
-        let sandbox_image = lookout
+        let sandbox_image = watcher
             .missing_sandbox_image()
             .await
             .map(|image| [WaitingImage::sandbox(image.into())]);
         let (mut seen, mut names) = (Vec::new(), Vec::new());
         for (pod, images) in &waiters {
-            let (mut waiting, mut known) = lookout.waiting_pod(&pod.event_uid, images).await;
+            let (mut waiting, mut known) = watcher.waiting_pod(&pod.event_uid, images).await;
             let is_creating = images.iter().all(|image| image.wait == Wait::Creating);
             if let Some(sandbox) = &sandbox_image
                 && is_creating
                 && waiting.sandbox_since.is_none()
             {
                 queue.borrow_mut().suspect_sandbox(pod, &sandbox[0]);
-                (waiting, known) = lookout.waiting_pod(&pod.event_uid, sandbox).await;
+                (waiting, known) = watcher.waiting_pod(&pod.event_uid, sandbox).await;
             }
             for (image, name) in waiting.images.iter_mut().zip(&known) {
                 image.request_hangs = queue.borrow().request_hangs(pod, name);
@@ -160,33 +160,33 @@ impl Waiters {
             seen.push(waiting);
             names.push(known);
         }
-        let standings = waiting_pods::judge(&seen, &traffic);
-        for (((pod, _), names), standing) in waiters.iter().zip(names).zip(standings) {
-            let is_idle = self.note(pod, standing);
-            match standing {
-                Standing::Stalled(at) => {
+        let states = waiting_pods::judge(&seen, &traffic);
+        for (((pod, _), names), state) in waiters.iter().zip(names).zip(states) {
+            let is_idle = self.note(pod, state);
+            match state {
+                PullState::Stalled(at) => {
                     self.tell(writer, pod, event::stalled(&names[at].image)).await;
                 }
-                Standing::Queued(at) => {
+                PullState::Queued(at) => {
                     self.tell(writer, pod, event::queued(&names[at].image)).await;
                 }
-                Standing::Idle(at) if is_idle => queue.borrow_mut().suspect(pod, names[at]),
-                Standing::Idle(_) | Standing::Unhindered => {}
+                PullState::Idle(at) if is_idle => queue.borrow_mut().suspect(pod, names[at]),
+                PullState::Idle(_) | PullState::Unhindered => {}
             }
         }
         traffic.activity.ingests.iter().any(Ingest::may_be_under_way)
     }
 
     /// Tells whether the pod has been idle for long.
-    fn note(&self, pod: &PodIdentity, standing: Standing) -> bool {
+    fn note(&self, pod: &PodIdentity, state: PullState) -> bool {
         let mut pods = self.pods.borrow_mut();
         let Some(waiter) = pods.get_mut(&pod.uid) else { return false };
-        waiter.hangs_with = match standing {
-            Standing::Stalled(_) => Some(Cause::LayerStalled),
-            Standing::Queued(_) => Some(Cause::Queued),
-            Standing::Idle(_) | Standing::Unhindered => None,
+        waiter.hangs_with = match state {
+            PullState::Stalled(_) => Some(Cause::LayerStalled),
+            PullState::Queued(_) => Some(Cause::Queued),
+            PullState::Idle(_) | PullState::Unhindered => None,
         };
-        let is_idle = matches!(standing, Standing::Idle(_));
+        let is_idle = matches!(state, PullState::Idle(_));
         waiter.idle_since = is_idle.then(|| waiter.idle_since.unwrap_or_else(Instant::now));
         waiter.idle_since.is_some_and(|since| since.elapsed() >= IDLE)
     }

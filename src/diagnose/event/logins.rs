@@ -21,7 +21,7 @@ pub struct Advice {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum SecretUse {
     Missing,
     WrongType,
     Malformed,
@@ -33,7 +33,7 @@ enum Standing {
     NotRefused,
 }
 
-impl Standing {
+impl SecretUse {
     /// An Event names neither a secret's keys nor its type, so only the kind of flaw is kept.
     fn of(secret: &PodSecret, probed: &Probed, image: &Reference) -> Self {
         match secrets::flaw(secret, image) {
@@ -83,12 +83,12 @@ pub fn advice(
     lacks_login: bool,
 ) -> Advice {
     let Some(image) = &probed.result.reference else { return Advice::default() };
-    let standing = |secret| (secret, Standing::of(secret, probed, image));
+    let standing = |secret| (secret, SecretUse::of(secret, probed, image));
     let mut standings: Vec<_> = secrets.0.iter().map(standing).collect();
     let is_unsure = probed.result.verdict != Verdict::Fail;
     if !lacks_login {
         // A registry may hide an image behind any status, and a wrong login fails a public one.
-        standings.retain(|&(_, standing)| is_unsure && standing == Standing::Unread);
+        standings.retain(|&(_, standing)| is_unsure && standing == SecretUse::Unread);
     }
     let mut sentences = Vec::from_iter(describe(&standings, lacks_login));
     let provider = probed.verdict.provider.filter(|_| lacks_login || is_unsure);
@@ -102,14 +102,14 @@ pub fn advice(
     Advice { sentences, has_steps, names_mistake }
 }
 
-fn describe(standings: &[(&PodSecret, Standing)], lacks_login: bool) -> Option<String> {
+fn describe(standings: &[(&PodSecret, SecretUse)], lacks_login: bool) -> Option<String> {
     if standings.is_empty() {
         // The agent may not read service accounts, so it cannot tell whether this one has a secret.
         let sentence = "The pod has no imagePullSecrets. If its service account has got one since \
                         the pod was made, only a new pod gets it.";
         return lacks_login.then(|| sentence.into());
     }
-    let one = |(secret, standing): &(&PodSecret, Standing)| {
+    let one = |(secret, standing): &(&PodSecret, SecretUse)| {
         format!("The pull secret \"{}\" {}.", secret.name.cut_at(253), standing.words())
     };
     let mut all: Vec<_> = standings.iter().take(SECRETS_NAMED).map(one).collect();
@@ -136,24 +136,24 @@ fn provider_words(gap: ProviderGap) -> &'static str {
 }
 
 fn next_steps(
-    standings: &[(&PodSecret, Standing)],
+    standings: &[(&PodSecret, SecretUse)],
     pod: &PodIdentity,
     image: &Reference,
     wants_secret: bool,
 ) -> Vec<String> {
-    let first = |wanted: &[Standing]| {
+    let first = |wanted: &[SecretUse]| {
         let mut all = wanted.iter().flat_map(|&it| standings.iter().filter(move |s| s.1 == it));
         all.next().map(|(secret, _)| shell_word(secret.name.as_str()))
     };
     let (namespace, registry) = (shell_word(&pod.namespace), image.registry.to_string());
-    if let Some(name) = first(&[Standing::Unread]) {
+    if let Some(name) = first(&[SecretUse::Unread]) {
         return vec![format!(
             "Next: check it with kubectl -n {namespace} describe secret {name}. For a verdict, run \
              kubectl pullprobe why -n {namespace}, or have an operator add its name to the Helm \
              value allowedSecrets.{namespace}."
         )];
     }
-    if !wants_secret || first(&[Standing::NotRefused]).is_some() {
+    if !wants_secret || first(&[SecretUse::NotRefused]).is_some() {
         return Vec::new();
     }
     let create = |name: &str| {
@@ -164,11 +164,11 @@ fn next_steps(
         )
     };
     // A secret that exists may serve another registry, or something else, so it is not replaced.
-    let step = match first(&[Standing::Missing]) {
-        Some(name) if first(&[Standing::Malformed]).is_none() => {
+    let step = match first(&[SecretUse::Missing]) {
+        Some(name) if first(&[SecretUse::Malformed]).is_none() => {
             format!("create it with: {}", create(&name))
         }
-        _ if first(&[Standing::Refused, Standing::Malformed]).is_some() => {
+        _ if first(&[SecretUse::Refused, SecretUse::Malformed]).is_some() => {
             format!("list a new secret in its place in imagePullSecrets: {}", create("NAME"))
         }
         _ => format!("add a new secret to the pod's imagePullSecrets: {}", create("NAME")),

@@ -48,6 +48,19 @@ fn assert_holds(text: &str, terms: &[&str]) {
 }
 
 #[test]
+fn a_pod_that_waits_on_another_runtime_is_told_of_a_request_that_hangs() {
+    let pod = PodIdentity::default();
+    let secrets = PodSecrets::default();
+    for (met, is_told) in [(Cause::ManifestStalled, true), (Cause::Nxdomain, false)] {
+        let mut probed = unsure(Cause::RuntimeAbsent, met);
+        probed.verdict.kubelet_error = None;
+        probed.result.warnings.push(samples::finding(met));
+        let event = diagnosis(&probed, NeededBy::Pod(&pod, &secrets));
+        assert_eq!(event.is_some_and(|event| event.0.contains("probably hangs")), is_told);
+    }
+}
+
+#[test]
 fn it_has_the_cause_the_host_and_the_fix() {
     let text = said(&failing(Cause::Nxdomain, "registry.example.test"));
     let start = "Image \"registry.example.test/team/app:1.0\" fails at dns: dns.nxdomain at \

@@ -17,7 +17,7 @@ use crate::{
         containerd::ContainerdNode,
         observation::{
             DaemonFault, Event, Fault, OtherRuntime, RuntimeCheck, RuntimeState, SettingsSurvey,
-            Witness,
+            SocketSource,
         },
         profile::{Endpoint, NodeProfile, Puller, Route},
         runtime::{RouteFiles, RuntimeFault, RuntimeKind, RuntimeNotice, RuntimeProfile},
@@ -123,15 +123,15 @@ fn other_runtime(runtime: &OtherRuntime, node: &NodeProfile) -> Finding {
         RuntimeKind::Unknown => ("a runtime that is not containerd", ""),
     };
     let summary = match runtime.witness {
-        Witness::Flag => format!("The socket {socket} belongs to {name}."),
-        Witness::Kubelet => format!("Kubelet uses {name}, at {socket}."),
-        Witness::KubeletFiles => format!("By its files, kubelet uses {name}, at {socket}."),
-        Witness::OnlySocket => {
+        SocketSource::Flag => format!("The socket {socket} belongs to {name}."),
+        SocketSource::Kubelet => format!("Kubelet uses {name}, at {socket}."),
+        SocketSource::KubeletFiles => format!("By its files, kubelet uses {name}, at {socket}."),
+        SocketSource::OnlySocket => {
             format!(
                 "Kubelet probably uses {name}, at {socket}: no containerd serves CRI to the probe."
             )
         }
-        Witness::OneOfTwo => format!(
+        SocketSource::OneOfTwo => format!(
             "Both containerd and {name}, at {socket}, serve CRI, and no kubelet in sight says \
              which it uses."
         ),
@@ -163,7 +163,7 @@ fn other_runtime(runtime: &OtherRuntime, node: &NodeProfile) -> Finding {
              On the node, pullprobe IMAGE --runtime-pull or `crictl pull` makes the real pull, and \
              pullprobe IMAGE --view caller checks the network alone."
         ));
-    if runtime.witness == Witness::OneOfTwo {
+    if runtime.witness == SocketSource::OneOfTwo {
         return finding
             .fix("If kubelet uses containerd, run pullprobe IMAGE --socket PATH with its socket.");
     }

@@ -62,7 +62,7 @@ pub struct Plan {
 
 /// What of a secret bears on one image. Copies of a secret in many namespaces are one login.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Bearing {
+enum RelevantLogins {
     Logins(Vec<(String, Secret)>),
     /// It cannot be read or parsed. This is its `NAMESPACE/NAME`.
     Unusable(String),
@@ -140,7 +140,7 @@ impl Plan {
 /// The request of each kind of node, in which equal pulls share a job.
 struct Jobs {
     requests: Vec<Request>,
-    known: HashMap<(usize, String, Depth, Vec<Bearing>), usize>,
+    known: HashMap<(usize, String, Depth, Vec<RelevantLogins>), usize>,
 }
 
 impl Jobs {
@@ -209,15 +209,15 @@ fn bearings<'a>(
     image: Option<&Reference>,
     secrets: &PodSecrets,
     fetched: &'a [FetchedSecret],
-) -> (Vec<Bearing>, Vec<&'a FetchedSecret>) {
+) -> (Vec<RelevantLogins>, Vec<&'a FetchedSecret>) {
     let bearing = |(secret, fetched): (&PodSecret, _)| match &secret.state {
         SecretState::Usable(keyring) => {
             let logins = keyring.lookup(image?).into_iter().map(|it| (it.username, it.secret));
             let logins = Some(logins.collect::<Vec<_>>()).filter(|logins| !logins.is_empty())?;
-            Some((Bearing::Logins(logins), fetched))
+            Some((RelevantLogins::Logins(logins), fetched))
         }
         SecretState::Unread(_) | SecretState::Malformed(_) => {
-            Some((Bearing::Unusable(secret.to_string()), fetched))
+            Some((RelevantLogins::Unusable(secret.to_string()), fetched))
         }
         SecretState::Missing | SecretState::WrongType(_) => None,
     };

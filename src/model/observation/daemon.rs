@@ -27,7 +27,7 @@ pub struct OtherRuntime {
     pub kind: RuntimeKind,
     pub socket: PathBuf,
     pub state: RuntimeState,
-    pub witness: Witness,
+    pub witness: SocketSource,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub enum RuntimeState {
 
 /// What points to a runtime's socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Witness {
+pub enum SocketSource {
     /// `--socket`.
     Flag,
     Kubelet,

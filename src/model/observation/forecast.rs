@@ -22,7 +22,7 @@ pub enum Forecast {
         old: Box<Reference>,
         moved: &'static Move,
         /// Only if it resolves.
-        new: Option<String>,
+        new: Option<Box<Reference>>,
     },
     ExpiresSoon {
         host: Host,

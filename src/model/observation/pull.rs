@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::{
     Cause, Depth, Digest, Host, InvalidReference, KubeletError, LoginList, LoginName, LoginProblem,
-    PullPolicy, Reference,
+    PullPolicy, Quoted, Reference,
     profile::{Endpoint, Route},
 };
 
@@ -92,7 +92,7 @@ pub struct RegistryWalk {
 pub enum OtherName {
     /// `tag` is the one that was asked for.
     Respelled {
-        tag: String,
+        tag: Quoted,
         image: Reference,
     },
     Moved(Reference),
@@ -145,7 +145,7 @@ pub struct PullAttempt {
     /// What the image starts, if all of it was unpacked.
     pub programs: Vec<Program>,
     pub cross_check: CrossCheck,
-    pub holdings: Holdings,
+    pub holdings: HeldParts,
     pub trail: Vec<TrailEntry>,
     pub spans: Vec<Span>,
     /// One for each host that it tried to reach.
@@ -191,7 +191,7 @@ pub struct HostOutcome {
 /// What the node already has of the part that an attempt failed at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a question of its own")]
-pub struct Holdings {
+pub struct HeldParts {
     /// The whole image, at the digest that the name resolved to.
     pub image: bool,
     /// That part's blob.

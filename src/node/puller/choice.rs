@@ -10,7 +10,7 @@ use super::NodeOptions;
 use crate::{
     model::{
         Quoted, Redactor,
-        observation::{CallFailure, DaemonFault, OtherRuntime, RuntimeState, Witness},
+        observation::{CallFailure, DaemonFault, OtherRuntime, RuntimeState, SocketSource},
         profile::{Distribution, Puller},
         runtime::RuntimeKind,
     },
@@ -59,7 +59,7 @@ impl Found {
 struct Named {
     socket: PathBuf,
     root: Root,
-    witness: Witness,
+    witness: SocketSource,
 }
 
 pub async fn choose(options: &NodeOptions, redactor: &Arc<Redactor>) -> Choice {
@@ -69,12 +69,12 @@ pub async fn choose(options: &NodeOptions, redactor: &Arc<Redactor>) -> Choice {
     let has_kubelet = kubelet.is_some();
     let named = match kubelet {
         Some(Kubelet { runtime_socket, root, .. }) => {
-            runtime_socket.map(|socket| Named { socket, root, witness: Witness::Kubelet })
+            runtime_socket.map(|socket| Named { socket, root, witness: SocketSource::Kubelet })
         }
         None => Kubelet::installed_socket(&root).map(|socket| Named {
             socket,
             root: root.clone(),
-            witness: Witness::KubeletFiles,
+            witness: SocketSource::KubeletFiles,
         }),
     };
     if let Some(socket) = &options.socket {
@@ -82,13 +82,13 @@ pub async fn choose(options: &NodeOptions, redactor: &Arc<Redactor>) -> Choice {
         return given(socket, named, &root, redactor).await;
     }
     // Files that only repeat the default do not outweigh a distribution's running containerd.
-    let is_default = |it: &Named| it.witness == Witness::KubeletFiles && is_stock(&it.socket);
+    let is_default = |it: &Named| it.witness == SocketSource::KubeletFiles && is_stock(&it.socket);
     let prefers_containerd =
         has_kubelet || options.puller == Puller::Caller || named.as_ref().is_some_and(is_default);
     if let Some(Named { socket, root, witness }) = named.filter(|it| !is_default(it)) {
         let found = connect(&socket, &root, witness, redactor).await;
         let found = match witness {
-            Witness::Kubelet
+            SocketSource::Kubelet
                 if found.is_missing()
                     && target(&socket, &root).to_string_lossy().contains("containerd") =>
             {
@@ -96,7 +96,7 @@ pub async fn choose(options: &NodeOptions, redactor: &Arc<Redactor>) -> Choice {
                 Some(Found::Silent(DaemonFault::Unreachable(CallFailure::Gone(missing))))
             }
             // The files may be left from an earlier installation.
-            Witness::KubeletFiles if found.is_missing() => None,
+            SocketSource::KubeletFiles if found.is_missing() => None,
             _ => Some(found),
         };
         if let Some(found) = found {
@@ -124,7 +124,7 @@ async fn given(
     root: &Root,
     redactor: &Arc<Redactor>,
 ) -> Choice {
-    let found = connect(socket, root, Witness::Flag, redactor).await;
+    let found = connect(socket, root, SocketSource::Flag, redactor).await;
     let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     let is_containerd = !(found.is_missing() || matches!(found, Found::Unfollowed(..)));
     let mut passed_over = None;
@@ -156,7 +156,7 @@ async fn by_sockets(root: &Root, prefers_containerd: bool, redactor: &Arc<Redact
     let is_settled = serves && (prefers_containerd || !is_stock(&socket));
     let is_rival =
         |other: &&Path| !is_settled && root.exists(other) && !root.same_file(other, &socket);
-    let witness = if serves { Witness::OneOfTwo } else { Witness::OnlySocket };
+    let witness = if serves { SocketSource::OneOfTwo } else { SocketSource::OnlySocket };
     let mut silent = None;
     for other in OTHER_SOCKETS.map(Path::new).into_iter().filter(is_rival) {
         let Found::Unfollowed(runtime, cri) = connect(other, root, witness, redactor).await else {
@@ -184,7 +184,7 @@ async fn find_containerd(root: &Root, redactor: &Arc<Redactor>) -> (PathBuf, Fou
             continue;
         }
         let found = match root.resolve(&socket) {
-            Ok(reached) => identify(&socket, reached, Witness::OnlySocket, redactor).await,
+            Ok(reached) => identify(&socket, reached, SocketSource::OnlySocket, redactor).await,
             Err(error) => Err(socket_fault(&socket, &error)),
         };
         let found = found.unwrap_or_else(Found::Silent);
@@ -218,7 +218,12 @@ fn target(socket: &Path, root: &Root) -> PathBuf {
 }
 
 /// A socket that gives no answer is known by its name.
-async fn connect(socket: &Path, root: &Root, witness: Witness, redactor: &Arc<Redactor>) -> Found {
+async fn connect(
+    socket: &Path,
+    root: &Root,
+    witness: SocketSource,
+    redactor: &Arc<Redactor>,
+) -> Found {
     let kind = RuntimeKind::of_socket(&target(socket, root));
     let state = match identify(socket, reach(socket, root), witness, redactor).await {
         Ok(found) => return found,
@@ -235,7 +240,7 @@ async fn connect(socket: &Path, root: &Root, witness: Witness, redactor: &Arc<Re
 async fn identify(
     socket: &Path,
     reached: PathBuf,
-    witness: Witness,
+    witness: SocketSource,
     redactor: &Arc<Redactor>,
 ) -> Result<Found, DaemonFault> {
     let server = Server::connect(socket, reached, redactor).await?;

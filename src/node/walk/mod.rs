@@ -19,6 +19,8 @@ mod no_proxy;
 #[cfg(feature = "node")]
 mod origin;
 mod other_names;
+#[cfg(feature = "node")]
+mod programs;
 mod rehearsal;
 mod runtime;
 #[cfg(feature = "node")]
@@ -37,5 +39,5 @@ pub use runtime::Readings;
 pub use runtime::StuckMount;
 pub use survey::survey_settings;
 #[cfg(feature = "node")]
-pub use traffic::Lookout;
+pub use traffic::DownloadWatcher;
 pub use walker::{WalkOptions, Walker};

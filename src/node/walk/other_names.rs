@@ -52,7 +52,7 @@ pub async fn old_name(context: &Context, target: &Target<'_>) -> Option<Fault> {
     let (moved, new) = Move::of(target.reference)?;
     let is_there = resolves_elsewhere(context, target, &new).await;
     let old = Box::new(target.reference.clone());
-    let new = is_there.then(|| new.to_string());
+    let new = is_there.then(|| Box::new(new));
     Some(Fault::Forecast(Forecast::NameMoved { old, moved, new }))
 }
 

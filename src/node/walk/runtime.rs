@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{
         Digest, ImageName, Job, Reference,
-        observation::{AttemptFailure, Fault, Holdings, Traffic, Want},
+        observation::{AttemptFailure, Fault, HeldParts, Traffic, Want},
     },
     node::puller::{Inspection, Runtime},
     registry::Plan,
@@ -86,11 +86,11 @@ impl LayerChecker {
     }
 
     /// What the node already has of `part`. `image` is by digest.
-    pub async fn holdings(&self, fetch: &Fetch<'_>, image: &Reference, part: &Want) -> Holdings {
+    pub async fn holdings(&self, fetch: &Fetch<'_>, image: &Reference, part: &Want) -> HeldParts {
         match self {
             #[cfg(feature = "node")]
             Self::Containerd(_) => containerd::holdings(fetch, image, part).await,
-            Self::Client => Holdings::default(),
+            Self::Client => HeldParts::default(),
         }
     }
 
@@ -123,13 +123,14 @@ pub async fn watch_downloads(node: &Inspection) -> Option<Result<Traffic, Fault>
 
 /// One more reading of the downloads. None if the runtime shows none.
 #[cfg(feature = "node")]
-pub async fn glance_at_downloads(
+pub async fn read_downloads_once(
     node: &Inspection,
     earlier: &mut Readings,
     memory: Duration,
 ) -> Option<Result<Traffic, Fault>> {
     Some(
-        containerd::glance(node.runtime.containerd_store()?, &node.settings, earlier, memory).await,
+        containerd::read_once(node.runtime.containerd_store()?, &node.settings, earlier, memory)
+            .await,
     )
 }
 

@@ -1,47 +1,19 @@
-//! The program that an image starts, in a fresh copy and in the node's own.
+//! A container that did not start, and the node's own copy of its image.
 
-use std::{borrow::Cow, path::PathBuf, time::Duration};
+use std::borrow::Cow;
 
-use super::{context::Context, runtime};
+use super::{context::Context, programs::programs, runtime};
 use crate::{
     model::{
-        ImageName, Job, Launch, StartError, StartFailure, StartSymptom,
-        observation::{NodeImage, Presence, Program, Pull, StartCheck},
+        ImageName, Job, StartError, StartFailure, StartSymptom,
+        observation::{NodeImage, Presence, Pull, StartCheck},
     },
-    node::{
-        cri::{Cri, error_in_log},
-        host::{EntryPoint, ImageFiles, binfmt},
-    },
+    node::cri::{Cri, error_in_log},
     registry::manifest::Config,
     verdict::cannot_start,
 };
 
-/// An on-access scanner can hold up the opening of a file.
-const READ_LIMIT: Duration = Duration::from_secs(5);
 const LOG_TAIL_BYTES: u64 = 2 << 10;
-
-/// What `image` starts, with the pod's changes if there is a `failure`. `layers` are the
-/// directories of its layers, the lowest first. None if they cannot be read.
-pub async fn programs(
-    context: &Context,
-    layers: Vec<PathBuf>,
-    image: &Launch,
-    failure: Option<&StartFailure>,
-) -> Option<Vec<Program>> {
-    let pod = failure.map(|failure| failure.launch.clone()).unwrap_or_default();
-    let entry_point = EntryPoint::new(image, &pod);
-    if entry_point.is_empty() {
-        return Some(Vec::new());
-    }
-    let refused = failure.and_then(|failure| failure.error.as_ref()?.program.clone());
-    let root = context.settings.environment.root.clone();
-    let read = tokio::task::spawn_blocking(move || {
-        let files = ImageFiles::new(layers)?;
-        let handlers = binfmt::handlers(&root);
-        Some(entry_point.programs(refused.as_deref(), &files, &handlers))
-    });
-    tokio::time::timeout(READ_LIMIT, read).await.ok()?.ok()?
-}
 
 /// Looks into the job's container that did not start, if it has one. Gives the job with what that
 /// container last said.

@@ -16,9 +16,9 @@ use crate::{
 };
 
 /// One look at the node. It may be dropped at any point.
-pub struct Lookout(Inspection);
+pub struct DownloadWatcher(Inspection);
 
-impl Lookout {
+impl DownloadWatcher {
     pub async fn new(options: &NodeOptions) -> Self {
         let redactor = Arc::new(Redactor::default());
         Self(Box::pin(puller::inspect(options, &redactor, &CancellationToken::new())).await)
@@ -44,8 +44,12 @@ impl Lookout {
 
     /// One more reading, for a caller that keeps them from look to look. A runtime that shows no
     /// downloads has none in it, and its pods can still be asked about through CRI.
-    pub async fn glance(&self, earlier: &mut Readings, memory: Duration) -> Result<Traffic, Fault> {
-        match runtime::glance_at_downloads(&self.0, earlier, memory).await {
+    pub async fn read_once(
+        &self,
+        earlier: &mut Readings,
+        memory: Duration,
+    ) -> Result<Traffic, Fault> {
+        match runtime::read_downloads_once(&self.0, earlier, memory).await {
             Some(seen) => seen,
             None if self.0.cri.is_some() => Ok(Traffic::default()),
             None => Err(self.fault()),

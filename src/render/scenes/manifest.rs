@@ -72,7 +72,7 @@ pub fn audit() -> Vec<Scene> {
     let foresees = |title, forecast| scene(title).remark(Fault::Forecast(forecast));
     let old: Reference = OLD_NAME.parse().unwrap();
     let (moved, new) = Move::of(&old).unwrap();
-    let old_name = Forecast::NameMoved { old: Box::new(old), moved, new: Some(new.to_string()) };
+    let old_name = Forecast::NameMoved { old: Box::new(old), moved, new: Some(Box::new(new)) };
     let quota = Detail::Limit(ProbeLimit::Quota { left: 4 });
     vec![
         foresees(

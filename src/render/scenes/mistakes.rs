@@ -56,7 +56,7 @@ fn names() -> Vec<Scene> {
     let image = "registry.example.test/team/app:v1".parse().unwrap();
     let archived = "bitnamilegacy/redis:7.2.4".parse().unwrap();
     vec![
-        missing("the tag lacks its v", OtherName::Respelled { tag: "1".into(), image }),
+        missing("the tag lacks its v", OtherName::Respelled { tag: Quoted::of("1"), image }),
         missing("the publisher has moved the image", OtherName::Moved(archived))
             .named("bitnami/redis:7.2.4"),
     ]

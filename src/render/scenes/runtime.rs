@@ -19,7 +19,7 @@ pub fn daemon() -> Vec<Scene> {
         kind: RuntimeKind::CriO,
         socket: "/run/crio/crio.sock".into(),
         state: RuntimeState::Answers(Some(Quoted::of("cri-o 1.33.0"))),
-        witness: Witness::Kubelet,
+        witness: SocketSource::Kubelet,
     };
     let gone = CallFailure::Gone(Quoted::of("connection refused"));
     let hung = CallFailure::Hung(Duration::from_secs(10));

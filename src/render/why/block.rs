@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Names, by_workload, pod_count, state};
+use super::words::{Names, by_workload, pod_count, state};
 use crate::{
     diagnose,
     fleet::{

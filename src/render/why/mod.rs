@@ -5,11 +5,13 @@ mod script;
 mod table;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::io::{self, Write};
 
 pub use script::render as render_script;
 
+use self::words::{Names, by_workload, pod_count, state};
 use super::{
     layout::{self, BOLD, DIM, MARGIN, PASSED, WARNED},
     line,
@@ -20,7 +22,7 @@ use crate::{
         group_by,
         why::{Block, Entry, WhyReport},
     },
-    model::{Cause, PodPresence, Verdict, text},
+    model::{Cause, text},
 };
 
 /// Groups of pods that wait for something else, without `-v`.
@@ -61,57 +63,8 @@ pub fn render(report: &WhyReport, verbose: bool, out: &mut dyn Write) -> io::Res
     other_pods(report, verbose, out)
 }
 
-/// How workloads are named: with their namespace only in an answer for the whole cluster.
-#[derive(Clone, Copy)]
-struct Names {
-    has_namespace: bool,
-}
-
-impl Names {
-    fn of(report: &WhyReport) -> Self {
-        Self { has_namespace: report.namespace.is_none() }
-    }
-
-    /// As short as kubectl takes it.
-    fn workload(self, entry: &Entry<'_>) -> String {
-        let (namespace, name) = entry.pod.workload.split_once('/').unwrap_or_default();
-        let short = [("deployment/", "deploy/"), ("statefulset/", "sts/"), ("daemonset/", "ds/")];
-        let shortened = short
-            .iter()
-            .find_map(|(long, short)| Some(format!("{short}{}", name.strip_prefix(long)?)));
-        let name = shortened.unwrap_or_else(|| name.into());
-        if self.has_namespace { format!("{namespace}/{name}") } else { name }
-    }
-
-    fn workloads(self, block: &[Entry<'_>]) -> Vec<String> {
-        by_workload(block).iter().map(|entries| self.workload(&entries[0])).collect()
-    }
-}
-
-fn by_workload<'a>(entries: &[Entry<'a>]) -> Vec<Vec<Entry<'a>>> {
-    group_by(entries.iter().copied(), |&Entry { pod, .. }| &pod.workload)
-}
-
-/// A template, or a pod that is gone, is not counted.
-fn pod_count(entries: &[Entry<'_>]) -> usize {
-    let pods = entries.iter().map(|entry| entry.pod);
-    group_by(pods.filter(|pod| pod.presence == PodPresence::Exists), |&pod| &pod.name).len()
-}
-
 fn pods_are(count: usize) -> String {
     format!("{} {}", text::count(count, "pod"), if count == 1 { "is" } else { "are" })
-}
-
-/// What their common verdict says of these entries.
-fn state(entries: &[Entry<'_>]) -> &'static str {
-    let has_pulled = |entry: &Entry<'_>| entry.result.cannot_start();
-    match entries[0].result.verdict {
-        Verdict::Fail if entries.iter().all(has_pulled) => "cannot start",
-        Verdict::Fail if entries.iter().any(has_pulled) => "cannot pull or start",
-        Verdict::Fail => "cannot pull",
-        Verdict::Incomplete => "could not be fully checked",
-        Verdict::Pass => "can pull now",
-    }
 }
 
 fn several(

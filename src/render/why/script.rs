@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::Names;
+use super::words::Names;
 use crate::{
     diagnose::cure::{self, Kubectl, Unfixed},
     fleet::{group_by, why::WhyReport},

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use textwrap::core::display_width;
 
-use super::{Names, pod_count};
+use super::words::{Names, pod_count};
 use crate::{
     diagnose::cure::{place, row},
     fleet::{group_by, why::Block},

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use crate::{
     model::{
         Platform, Reference,
-        observation::{Fault, Holdings, Presence, Want},
+        observation::{Fault, HeldParts, Presence, Want},
     },
     node::{
         containerd::store::Store,
@@ -32,11 +32,11 @@ pub async fn has_unpacked(fetch: &Fetch<'_>, store: &Store, layers: usize) -> bo
 }
 
 /// `image` is by digest, and `part` is what the attempt failed at.
-pub async fn holdings(fetch: &Fetch<'_>, image: &Reference, part: &Want) -> Holdings {
+pub async fn holdings(fetch: &Fetch<'_>, image: &Reference, part: &Want) -> HeldParts {
     let (Some(store), Some(blob)) = (store_of_node(fetch), part.blob()) else {
-        return Holdings::default();
+        return HeldParts::default();
     };
-    Holdings {
+    HeldParts {
         image: match &fetch.context.cri {
             Some(cri) => matches!(cri.presence(&image.clone().into()).await, Presence::Present),
             None => false,

@@ -16,5 +16,5 @@ pub use checker::Checker;
 pub use damage::{damage_of_image, reads_files};
 pub use held::holdings;
 pub use readings::Readings;
-pub use traffic::{glance, watch};
+pub use traffic::{read_once, watch};
 pub use unmount::StuckMount;

@@ -53,7 +53,7 @@ pub async fn watch(store: &Store, settings: &Settings) -> Result<Traffic, Fault>
 }
 
 /// One more reading, for a caller that keeps them from look to look.
-pub async fn glance(
+pub async fn read_once(
     store: &Store,
     settings: &Settings,
     earlier: &mut Readings,

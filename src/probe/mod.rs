@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use jiff::Timestamp;
 
 #[cfg(feature = "node")]
-use crate::node::walk::Lookout;
+use crate::node::walk::DownloadWatcher;
 use crate::{
     diagnose,
     model::{
@@ -129,6 +129,6 @@ pub async fn settings(options: &NodeOptions) -> SettingsReport {
 
 #[cfg(feature = "node")]
 pub async fn pulls(options: &NodeOptions) -> PullsReport {
-    let lookout = Lookout::new(options).await;
-    diagnose::pulls::report(lookout.watch().await, lookout.profile(), lookout.runtime())
+    let watcher = DownloadWatcher::new(options).await;
+    diagnose::pulls::report(watcher.watch().await, watcher.profile(), watcher.runtime())
 }
