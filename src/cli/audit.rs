@@ -165,7 +165,8 @@ async fn subject(
         preview.inventory().await
     } else {
         let namespace = (!args.scope.all_namespaces).then_some(namespace);
-        Lister { client, namespace, selector: args.scope.selector.as_deref() }.run().await?
+        Box::pin(Lister { client, namespace, selector: args.scope.selector.as_deref() }.run())
+            .await?
     };
     let entry = |gap: Gap, is_a_gap| NotChecked { what: gap.what, reason: gap.why, is_a_gap };
     let gaps = gaps.into_iter().map(|gap| entry(gap, true));
@@ -216,7 +217,7 @@ async fn ask_nodes(
     let mut unseen = BTreeMap::new();
     match vantage {
         Vantage::Caller(why) => {
-            unseen.extend(plan.requests.keys().map(|node| (node.clone(), why.clone())))
+            unseen.extend(plan.requests.keys().map(|node| (node.clone(), why.clone())));
         }
         Vantage::Nodes(agents) => {
             for (node, answer) in nodes.ask(&plan.requests, agents, &BTreeSet::new()).await {

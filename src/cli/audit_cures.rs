@@ -31,7 +31,8 @@ pub async fn find(
         is_name(&failure.case.namespace) && may_be_the_workloads(&failure.case.failure)
     });
     let add_revisions = async |failure: &mut Failure| {
-        let live = cure::live_workload(client, &failure.case.namespace, &failure.workload).await;
+        let live =
+            Box::pin(cure::live_workload(client, &failure.case.namespace, &failure.workload)).await;
         if let Some(live) = live {
             failure.follows(live);
         }

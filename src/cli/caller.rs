@@ -54,7 +54,7 @@ impl Caller {
         let stop_in_time = async {
             tokio::time::sleep(Duration::from_secs(request.seconds)).await;
             stop.cancel();
-            std::future::pending().await
+            std::future::pending::<()>().await;
         };
         tokio::select! {
             () = Box::pin(answer) => {}

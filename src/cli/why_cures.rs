@@ -34,7 +34,7 @@ pub async fn add(
 
 async fn surroundings(client: &Client, wanted: Wanted) -> Surroundings {
     let workload = async |key: (String, String)| {
-        let live = cure::live_workload(client, &key.0, &key.1).await?;
+        let live = Box::pin(cure::live_workload(client, &key.0, &key.1)).await?;
         Some((key, live))
     };
     let tries = async |namespace: String| cure::last_tries(client, &namespace).await;

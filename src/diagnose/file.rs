@@ -158,7 +158,7 @@ fn refused(fault: &FileFault, refusal: &Refusal, login: LoginUse, node: &NodePro
     // Without a tunnel, the answer may be the proxy's own.
     let path = &refusal.path;
     let change = change::past_proxy(path).filter(|_| !path.is_tls);
-    finding.make_change(change, &path.target, None, node)
+    finding.make_change(change.as_ref(), &path.target, None, node)
 }
 
 /// A few words, as the trail shows it.

@@ -31,7 +31,8 @@ pub fn fault(
 ) -> Finding {
     let change = change::for_net(net, origin.map(|origin| &origin.fault.place));
     let route = origin.map(|origin| origin.pull.route);
-    let finding = describe(cause, net, node, origin).make_change(change, &net.host, route, node);
+    let finding =
+        describe(cause, net, node, origin).make_change(change.as_ref(), &net.host, route, node);
     match &net.error {
         NetError::Dns(failure) if cause == Cause::DnsTimeout => finding
             .with("source", net.path.source)

@@ -148,13 +148,12 @@ fn load(finding: Finding, origin: &Origin, image: &str, node: &NodeProfile) -> F
             )
         }
         Origin::SideLoaded { cluster, loaded_name } => {
-            let finding = match cluster {
-                Some(cluster) => from_laptop(finding, *cluster),
-                None => {
-                    let lead = "Save it where it was built (docker save or podman save), copy that \
-                                file to each node, and import it:";
-                    import(finding, lead, "image.tar")
-                }
+            let finding = if let Some(cluster) = cluster {
+                from_laptop(finding, *cluster)
+            } else {
+                let lead = "Save it where it was built (docker save or podman save), copy that \
+                            file to each node, and import it:";
+                import(finding, lead, "image.tar")
             };
             finding.with("loaded_image", loaded_name).fix(
                 "Load it under exactly this name, and give the pod imagePullPolicy: IfNotPresent.",

@@ -62,8 +62,8 @@ pub fn program(data: &[u8]) {
     assert!(named.is_none_or(|program| text.contains(&program)));
     // Whatever the handler, it must not read past the file.
     Handler::parse(&text).inspect(|handler| _ = handler.takes("/app".as_ref(), data));
-    let names = tar::Archive::new(data).entries().and_then(image_archives::names);
-    assert!(names.unwrap_or_default().len() <= data.len());
+    let images = tar::Archive::new(data).entries().and_then(image_archives::names);
+    assert!(images.unwrap_or_default().len() <= data.len());
 }
 
 pub fn token(data: &[u8]) {

@@ -209,6 +209,7 @@ mod tests {
     use super::*;
     use crate::model::Cause;
 
+    #[expect(clippy::option_option, reason = "a container that is taken up may show no symptom")]
     fn found(state: &Value, last: &Value) -> Option<Option<StartSymptom>> {
         let pod = json!({
             "metadata": {},

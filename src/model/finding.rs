@@ -7,6 +7,7 @@ use super::{Cause, Host, Mistake, Stage};
 
 /// Only `diagnose` builds one, and keeps every string in it printable and bounded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Finding {
     pub stage: Stage,
     pub cause: Cause,

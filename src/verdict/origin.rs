@@ -27,7 +27,7 @@ pub fn note(outcome: Outcome, pull: &Pull, node: &NodeProfile) -> Outcome {
     let is_present = matches!(pull.presence, Presence::Present);
     let is_sandbox = node.daemon().is_some() && node.sandbox_image().parse().as_ref() == Ok(image);
     match origin(&problem.fault, image, signs, is_sandbox, is_present) {
-        Some(note) if is_in_question(&outcome) => Outcome::fail(problem.clone().with(note)),
+        Some(found) if is_in_question(&outcome) => Outcome::fail(problem.clone().with(found)),
         _ => outcome,
     }
 }

@@ -69,7 +69,7 @@ fn the_next_release_takes_only_a_sample_of_the_base() {
         let (registry, old) = upgrade(node, &ImageSpec::random_layer(1 << 20));
         let mut taken = |args: &[&str]| {
             let sent =
-                || registry.served(&old.layers[0]).iter().map(|body| body.len()).sum::<usize>();
+                || registry.served(&old.layers[0]).iter().map(bytes::Bytes::len).sum::<usize>();
             let before = sent();
             let run = node.probe(&[&["-o", "json"], args].concat());
             run.assert(0, &[]);

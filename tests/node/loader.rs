@@ -1,5 +1,6 @@
 //! The loader's decompression, against the library that compresses for it.
 
+#[expect(clippy::large_stack_arrays, reason = "the loader has no heap")]
 #[path = "../../loader/inflate.rs"]
 mod inflate;
 

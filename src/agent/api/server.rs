@@ -116,12 +116,11 @@ impl AgentService for Api {
         let in_time = stop.clone();
         self.asks.send(Ask { request, stop, answer }).await.map_err(|_| stopping())?;
         let mut answered = std::pin::pin!(answered);
-        let report = match tokio::time::timeout(limit, &mut answered).await {
-            Ok(report) => report.map_err(|_| stopping())?,
-            Err(_) => {
-                in_time.cancel();
-                answered.await.map_err(|_| Status::deadline_exceeded("no probe began in time"))?
-            }
+        let report = if let Ok(report) = tokio::time::timeout(limit, &mut answered).await {
+            report.map_err(|_| stopping())?
+        } else {
+            in_time.cancel();
+            answered.await.map_err(|_| Status::deadline_exceeded("no probe began in time"))?
         };
         Ok(Response::new(AskResponse { report: Some(report.encode()) }))
     }

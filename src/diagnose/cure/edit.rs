@@ -110,7 +110,7 @@ impl<'a> Edit<'a> {
         for (user, [field, of_volume], value) in images.chain(policies) {
             match user {
                 ImageUser::Container(name) => {
-                    push("containers", json!({"name": name, field: value}))
+                    push("containers", json!({"name": name, field: value}));
                 }
                 ImageUser::InitContainer(name) => {
                     push("initContainers", json!({"name": name, field: value}));

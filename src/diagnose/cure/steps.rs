@@ -120,14 +120,10 @@ fn rollout<'a>(cures: &[&'a Cure]) -> Vec<Step<'a>> {
 /// The arguments of kubectl that make an edit in place, and the JSON that follows them, if any.
 pub fn edit_command(target: &Target, edit: &Edit<'_>) -> (String, Option<String>) {
     let workload = target.workload.as_str();
-    match edit.only_images() {
-        Some(images) => {
-            let images = images.iter().map(String::as_str);
-            (quoted(["set", "image", workload].into_iter().chain(images)), None)
-        }
-        None => {
-            let patch = edit.patch(target.kind()).to_string();
-            (quoted(["patch", workload, "-p"]), Some(patch))
-        }
+    if let Some(images) = edit.only_images() {
+        let images = images.iter().map(String::as_str);
+        return (quoted(["set", "image", workload].into_iter().chain(images)), None);
     }
+    let patch = edit.patch(target.kind()).to_string();
+    (quoted(["patch", workload, "-p"]), Some(patch))
 }

@@ -18,7 +18,7 @@ pub fn hint(hint: &Hint, pull: &PullContext<'_>) -> Finding {
     let PullContext { node, route, .. } = *pull;
     let host = if let Hint::CaElsewhere { host, .. } = hint { host } else { &route.registry };
     let change = change::for_hint(hint, route, node);
-    describe(hint, node).make_change(Some(change), host, Some(route), node)
+    describe(hint, node).make_change(Some(&change), host, Some(route), node)
 }
 
 fn describe(hint: &Hint, node: &NodeProfile) -> Finding {

@@ -19,12 +19,12 @@ impl Finding {
     /// and there is no `route` to a file.
     pub(in crate::diagnose) fn make_change(
         self,
-        change: Option<Change>,
+        change: Option<&Change>,
         host: &Host,
         route: Option<&Route>,
         node: &NodeProfile,
     ) -> Self {
-        let Some(change) = &change else { return self };
+        let Some(change) = change else { return self };
         match change {
             Change::SetProxy { proxy, file, no_proxy } => {
                 let variable = &proxy.variable.to_uppercase();

@@ -48,7 +48,7 @@ pub fn on_host(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Find
     Finding::new(fault.cause, summary)
         .with("changed_since_start", changed)
         .with(terms(node).said_key, said)
-        .make_change(change::for_registry(fault), host, None, node)
+        .make_change(change::for_registry(fault).as_ref(), host, None, node)
 }
 
 fn fails(cause: Cause, host: Option<&Host>, said: &Quoted, node: &NodeProfile) -> Finding {

@@ -9,7 +9,7 @@ use super::{
     logins::Logins,
 };
 use crate::model::{
-    Cause, Host, ImageResult, Mistake, Reference, Stage, Verdict,
+    Cause, Host, ImageResult, KubeletError, Mistake, Reference, Stage, Verdict,
     cure::{Change, Proposal, RestartReason, Rollout, StoredSecret},
 };
 
@@ -22,8 +22,9 @@ pub fn candidates(case: &Case, stored: &[StoredSecret]) -> Vec<Candidate> {
     let changed = logins.as_ref().and_then(Logins::changed_secret);
     let changed = changed.map(|name| RestartReason::SecretChanged(name.into()));
     if case.standing == Standing::PassesOnNode {
-        let cause = case.kubelet_error.as_ref().and_then(|error| error.cause());
-        let pushed = (cause == Some(Cause::ManifestNotFound)).then_some(RestartReason::ImagePushed);
+        let failed_on = case.kubelet_error.as_ref().and_then(KubeletError::cause);
+        let pushed =
+            (failed_on == Some(Cause::ManifestNotFound)).then_some(RestartReason::ImagePushed);
         let reason = changed.or(pushed).unwrap_or(RestartReason::DidNotRecur);
         return vec![restart(reason, Proof::Given)];
     }

@@ -54,8 +54,8 @@ impl Calls {
         let policy = RetryPolicy::new(FIRST_PAUSE, LONGEST_PAUSE, retries, true)?;
         let calls = self.clone();
         let attempt = service_fn(move |request| calls.clone().attempt(request));
-        let retried = ServiceBuilder::new().retry(policy).service(attempt);
-        let response = retried.oneshot(request).await?;
+        let service = ServiceBuilder::new().retry(policy).service(attempt);
+        let response = service.oneshot(request).await?;
         if !is_upgrade && is_trouble(&response) {
             return Err(self.trouble(response).await.into());
         }

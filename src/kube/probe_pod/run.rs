@@ -65,7 +65,7 @@ impl Plan {
             remove(link.client, &self.namespace, &objects.name, probe).await;
             match answer {
                 Err(failure @ NoPod::DidNotStart(_)) => {
-                    first_failure = first_failure.or(Some(failure))
+                    first_failure = first_failure.or(Some(failure));
                 }
                 // Admission may refuse another image than the one that it was asked about.
                 Err(NoPod::Api(error)) if error.is_lasting() => {

@@ -99,7 +99,7 @@ pub fn names<R: Read>(entries: tar::Entries<'_, R>) -> io::Result<Vec<Reference>
         for image in list.get("manifests").unwrap_or(&list).as_array().into_iter().flatten() {
             let tags = image["RepoTags"].as_array().into_iter().flatten();
             let annotations = image["annotations"].as_object().into_iter().flatten();
-            let annotated = annotations.filter(|(key, _)| key.ends_with(".name"));
+            let annotated = annotations.filter(|(key, _)| key.rsplit('.').next() == Some("name"));
             let all = tags.chain(annotated.map(|(_, name)| name));
             names.extend(all.filter_map(|name| name.as_str()?.parse::<Reference>().ok()));
         }

@@ -66,13 +66,13 @@ pub(super) fn in_full(
         0 => format!("{} with no pod", text::count(by_workload(block).len(), "workload")),
         count => text::count(count, "pod"),
     };
-    let (label, stage) = match result.verdict {
+    let (label, failing_at) = match result.verdict {
         Verdict::Fail => ("cause", format!(", failing at {}", finding.stage)),
         Verdict::Incomplete => ("why", String::new()),
         Verdict::Pass => ("fixed", String::new()),
     };
     let state = state(block);
-    writeln!(out, "{style}{mark}{style:#} {BOLD}{pods} {state}{stage}{BOLD:#}")?;
+    writeln!(out, "{style}{mark}{style:#} {BOLD}{pods} {state}{failing_at}{BOLD:#}")?;
     scope(block, names, verbose, out)?;
     layout::answer(label, style, finding, out)?;
     let most = if verbose { usize::MAX } else { NOTES_SHOWN };

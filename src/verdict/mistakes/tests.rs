@@ -28,7 +28,7 @@ fn secret() -> LoginSource {
 
 /// The flaw's name in JSON for a pull secret, and else the mistake's.
 fn kind(mistake: Option<Mistake>) -> String {
-    let json = serde_json::json!(mistake);
+    let json = serde_json::to_value(mistake).unwrap();
     json["flaw"]["kind"].as_str().or(json["kind"].as_str()).unwrap_or_default().into()
 }
 

@@ -25,7 +25,9 @@ fn registry(node: &Node, host: &str, login: Option<Login>, images: &[&str]) -> R
     // One for all names. Many private images would hide the one that a probe's pod can borrow.
     static IMAGE: LazyLock<Image> = LazyLock::new(|| runnable().build());
     let registry = node.registry(host);
-    login.into_iter().for_each(|login| registry.require(login));
+    if let Some(login) = login {
+        registry.require(login);
+    }
     for name in images {
         registry.push_image(name, &IMAGE);
     }
@@ -151,10 +153,10 @@ fn demo() {
         shop.await_stuck(7);
         shop.account_secret("billing", "shop-registry");
 
-        let show =
+        let narrate =
             |command: &str, run: &Run| eprint!("\n$ {command}\n{}{}", run.stderr, run.stdout);
         let run = why(node, &["-n", "shop"]);
-        show("kubectl pullprobe why -n shop", &run);
+        narrate("kubectl pullprobe why -n shop", &run);
         let screen = run.assert(1, &[]).stdout.lines().take(12).collect::<Vec<_>>().join("\n");
         let mistakes = ["regcred", "Opaque", "service account", "v1.4.2", "revision 1", "bank"];
         assert_holds(&screen, &mistakes);
@@ -164,11 +166,11 @@ fn demo() {
         let script = why(node, &["-n", "shop", "-o", "script"]);
         let fix = run_script(node, &script, Some(CI));
         eprint!("\n$ export REGISTRY_USERNAME=ci REGISTRY_PASSWORD=…");
-        show("kubectl pullprobe why -n shop -o script | sh", fix.assert(0, &[]));
+        narrate("kubectl pullprobe why -n shop -o script | sh", fix.assert(0, &[]));
         run_script(node, &script, Some(CI)).assert(0, &[]);
         shop.await_running(7);
         let run = why(node, &["-n", "shop"]);
-        show("kubectl pullprobe why -n shop", run.assert(0, &["no pull problem"]));
+        narrate("kubectl pullprobe why -n shop", run.assert(0, &["no pull problem"]));
         shop.remove_workloads();
     });
 }
@@ -239,7 +241,9 @@ fn every_kind_of_script_bears_two_runs_and_takes_no_name_for_code() {
         registry(node, PUBLIC, None, &["app:1", "parse:1", "cache:1", "scheme:1"]);
         registry(node, VAULT, Some(CI), &["tool:1"]);
         registry(node, PAID, Some(ODD_LOGIN), &["pay:1"]);
-        [CI, STALE, ODD_LOGIN].into_iter().for_each(|login| node.keep_secret(login));
+        for login in [CI, STALE, ODD_LOGIN] {
+            node.keep_secret(login);
+        }
         let tenant = Tenant::new("kinds");
         Tenant::new("lender").pull_secret("wanted", PRIVATE, STALE);
         stuck_kinds(&tenant);

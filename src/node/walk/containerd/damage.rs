@@ -161,9 +161,9 @@ impl NodeCopy<'_> {
     }
 
     async fn first_lacking(&self, blobs: &[Digest], first: usize) -> Option<(usize, Digest)> {
-        for at in first..blobs.len().min(self.diff_ids.len()) {
-            if self.store.lacks_blob(&blobs[at]).await {
-                return Some((at, blobs[at].clone()));
+        for (at, blob) in blobs.iter().enumerate().take(self.diff_ids.len()).skip(first) {
+            if self.store.lacks_blob(blob).await {
+                return Some((at, blob.clone()));
             }
         }
         None
