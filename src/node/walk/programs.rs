@@ -13,7 +13,7 @@ const READ_LIMIT: Duration = Duration::from_secs(5);
 
 /// What `image` starts, with the pod's changes if there is a `failure`. `layers` are the
 /// directories of its layers, the lowest first. None if they cannot be read.
-pub async fn programs(
+pub async fn read(
     context: &Context,
     layers: Vec<PathBuf>,
     image: &Launch,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{context::Context, programs::programs, runtime};
+use super::{context::Context, programs, runtime};
 use crate::{
     model::{
         ImageName, Job, StartError, StartFailure, StartSymptom,
@@ -64,7 +64,7 @@ async fn node_image(
     let record = cri.image_record(name).await?;
     let config: Config = serde_json::from_value(record.config).ok()?;
     let programs = match runtime::layer_dirs(context, &config.rootfs.diff_ids).await {
-        Some(layers) => programs(context, layers, &config.launch(), Some(failure)).await,
+        Some(layers) => programs::read(context, layers, &config.launch(), Some(failure)).await,
         None => None,
     };
     let quote = |text: &str| context.redactor().quote(text);

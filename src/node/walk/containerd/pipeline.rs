@@ -23,7 +23,7 @@ use crate::{
     },
     node::{
         containerd::store::{Scratch, Store, StoreError, StoredLayer, synthetic},
-        walk::{fetch::Fetch, programs::programs},
+        walk::{fetch::Fetch, programs},
     },
     registry::Plan,
 };
@@ -288,7 +288,7 @@ impl Pipeline<'_> {
         let mut layers = self.store.layer_dirs(reused?).await?;
         layers.extend(scratch.layer_dirs()?);
         let Fetch { context, launch, programs, .. } = self.fetch;
-        programs.set(programs(context, layers, launch.get()?, self.start_failure).await?).ok()
+        programs.set(programs::read(context, layers, launch.get()?, self.start_failure).await?).ok()
     }
 
     /// While the last layer of a large image unpacks, the other blobs can go. Not on a tight disk:
