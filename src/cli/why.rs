@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     explain,
-    fleet::why::{Answers, Plan, Sampling, WhyReport, choose_nodes, guess_secrets},
+    fleet::why::{Answers, Plan, Sampling, Unlisted, WhyReport, choose_nodes, guess_secrets},
     kube::{
         Client, agents, client, placement,
         secrets::SecretCache,
@@ -85,6 +85,9 @@ pub async fn run(args: WhyArgs) -> Outcome {
         plan.add_callers_report(&answers, caller.ask(&unseen, None).await);
     }
     let mut report = WhyReport::new(&plan, &answers, found.pod_count);
+    report.gone_pods_unseen = found
+        .gone_pods_unseen
+        .map(|error| Unlisted { reason: error.to_string(), is_refusal: error.is_lasting() });
     report.namespace_unseen = found.namespace_unseen.map(|error| error.to_string());
     report.subject = subject;
     report.namespace = query.namespace.as_ref().map(|namespace| Quoted::of(namespace).to_string());

@@ -1,7 +1,7 @@
 //! Finding the pods that are not running well, and among them those that wait for a pull.
 
 use std::{
-    cell::RefCell,
+    cell::{OnceCell, RefCell},
     collections::{HashMap, HashSet},
 };
 
@@ -38,6 +38,8 @@ pub struct Found {
     pub pods: Vec<TroubledPod>,
     /// There are no pods, and this kept it from being known whether the namespace exists.
     pub namespace_unseen: Option<ApiError>,
+    /// This kept the Events or the Jobs from being searched for pods that are gone.
+    pub gone_pods_unseen: Option<ApiError>,
 }
 
 /// The pods whose own status tells how their pulls went.
@@ -63,6 +65,7 @@ impl Query {
         let live = RefCell::default();
         let (pod_count, mut pods) = self.pods(client, &live).await.map_err(QueryError::Pods)?;
         let live = live.into_inner();
+        let unlisted = OnceCell::new();
         let search = podless::Search {
             client,
             namespace: self.namespace.as_deref(),
@@ -70,6 +73,7 @@ impl Query {
             named: &self.workloads,
             live_pods: &live.uids,
             with_pods: &live.owners,
+            unlisted: &unlisted,
         };
         let podless = Box::pin(search.run(|pod| troubled(pod, Vec::new(), Timestamp::now()))).await;
         let podless = podless.map_err(|(workload, error)| QueryError::Workload(workload, error))?;
@@ -90,7 +94,7 @@ impl Query {
         };
         let mut pods: Vec<_> = pods.iter().map(read).chain(podless).collect();
         failed_starts::confirm(client, &mut pods).await;
-        Ok(Found { pod_count, pods, namespace_unseen })
+        Ok(Found { pod_count, pods, namespace_unseen, gone_pods_unseen: unlisted.into_inner() })
     }
 
     async fn pods(

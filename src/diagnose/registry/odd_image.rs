@@ -85,7 +85,12 @@ pub fn no_manifest_by_digest(
 ) -> Option<Finding> {
     let place = &fault.place;
     let is_root = matches!(place.want, Want::Manifest { is_child: false, .. });
-    let is_turned_down = matches!(refusal.status.as_u16(), 400 | 404 | 405 | 501);
+    let is_turned_down = match refusal.status.as_u16() {
+        404 | 405 => true,
+        // Otherwise it may be the range that is refused.
+        400 | 501 => !refusal.has_range,
+        _ => false,
+    };
     // A cache that has only a part of an image is nothing odd.
     let is_registry = !place.endpoint.is_cache && place.role == Role::Endpoint;
     let has_resolved = is_registry && pull.resolved_by == Some(&place.endpoint.address);

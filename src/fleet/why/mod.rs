@@ -11,5 +11,5 @@ mod tests;
 pub use blocks::{Block, Entry};
 pub use cures::{Surroundings, Wanted};
 pub use plan::{Answers, Plan, Sampling};
-pub use report::WhyReport;
+pub use report::{Unlisted, WhyReport};
 pub use stand_in::{choose_nodes, guess_secrets};

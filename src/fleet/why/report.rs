@@ -47,6 +47,8 @@ pub struct WhyReport {
     /// No pod was found, and this is why it is not known whether the namespace exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_unseen: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone_pods_unseen: Option<Unlisted>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -79,6 +81,14 @@ pub struct OtherPod {
 /// Earlier releases did not save the subject.
 fn unknown_subject() -> String {
     "What was checked".into()
+}
+
+/// Why the Events and the Jobs could not be searched for pods that are gone.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unlisted {
+    pub reason: String,
+    /// The user may see only pods, and is answered for those.
+    pub is_refusal: bool,
 }
 
 impl WhyReport {
@@ -127,12 +137,14 @@ impl WhyReport {
             script_command: String::new(),
             other_pods,
             namespace_unseen: None,
+            gone_pods_unseen: None,
         }
     }
 
     pub fn verdict(&self) -> Verdict {
         let results = self.pods.iter().flat_map(|pod| &pod.results);
-        let doubt = self.namespace_unseen.as_ref().map(|_| Verdict::Incomplete);
+        let has_gap = self.gone_pods_unseen.as_ref().is_some_and(|unlisted| !unlisted.is_refusal);
+        let doubt = (self.namespace_unseen.is_some() || has_gap).then_some(Verdict::Incomplete);
         results.map(|result| result.verdict).chain(doubt).max().unwrap_or(Verdict::Pass)
     }
 }

@@ -1,8 +1,7 @@
 //! Reading the Events and the templates, and making up a pod for each workload that has none.
-//!
-//! What the user may not list counts as empty.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, HashSet},
     fmt::Debug,
 };
@@ -52,6 +51,8 @@ pub struct Search<'a> {
     pub live_pods: &'a HashSet<String>,
     /// The workloads that have such a pod.
     pub with_pods: &'a HashSet<Workload>,
+    /// Receives the reason for which a list could not be read.
+    pub unlisted: &'a OnceCell<ApiError>,
 }
 
 impl Search<'_> {
@@ -150,7 +151,13 @@ impl Search<'_> {
         let listed =
             list::all(&api, chosen, |object: K| Some((object.namespace()?, keep(object)?)));
         let mut all = BTreeMap::<_, Vec<_>>::new();
-        for (namespace, kept) in listed.await.unwrap_or_default() {
+        let listed = listed.await.unwrap_or_else(|error| {
+            if !matches!(error, ApiError::NotFound(_)) {
+                self.unlisted.get_or_init(|| error);
+            }
+            Vec::new()
+        });
+        for (namespace, kept) in listed {
             all.entry(namespace).or_default().push(kept);
         }
         all

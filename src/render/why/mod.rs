@@ -13,7 +13,7 @@ pub use script::render as render_script;
 
 use self::words::{Names, by_workload, pod_count, state};
 use super::{
-    layout::{self, BOLD, DIM, MARGIN, PASSED, WARNED},
+    layout::{self, BOLD, DIM, MARGIN, WARNED},
     line,
 };
 use crate::{
@@ -50,12 +50,17 @@ pub fn render(report: &WhyReport, verbose: bool, out: &mut dyn Write) -> io::Res
                 (_, others) => format!("{} held up by something else:", pods_are(others)),
             };
             let headline = format!("{BOLD}{subject} has no pull problem.{BOLD:#}");
-            writeln!(out, "{PASSED}✓{PASSED:#} {headline} {state}")?;
+            let (mark, style) = layout::mark(report.verdict());
+            writeln!(out, "{style}{mark}{style:#} {headline} {state}")?;
         }
         [only] => block::in_full(only, names, verbose, out)?,
         _ => several(report, &blocks, names, verbose, out)?,
     }
     not_seen(&blocks, verbose, out)?;
+    if let Some(unlisted) = &report.gone_pods_unseen {
+        let note = format!("Jobs, hooks and CronJobs that have no pod: {}", unlisted.reason);
+        layout::field("unchecked", WARNED, &note, MARGIN, out)?;
+    }
     if !blocks.is_empty() && !report.other_pods.is_empty() {
         let others = pods_are(report.other_pods.len());
         writeln!(out, "\n{BOLD}{others} held up by something other than a pull:{BOLD:#}")?;

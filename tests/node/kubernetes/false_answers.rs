@@ -54,7 +54,7 @@ fn a_mistyped_namespace_or_selector_is_no_pass() {
         print!("{}", unsure.assert(3, &["has no pods, or does not exist", "namespaces"]).stdout);
         let user = Tenant::new("accountant").user_who_may("get,list", "pods,serviceaccounts");
         run_as(node, &user, &["why", "-n=emtpy"]).assert(2, &[]);
-        run_as(node, &user, &["why", "-n=empty"]).assert(0, &[]);
+        run_as(node, &user, &["why", "-n=empty"]).assert(0, &["unchecked"]);
     });
 }
 
