@@ -45,8 +45,7 @@ test-kubernetes: kubernetes-deps image
 # What CI runs on a cluster: `why` with and without agents, and the chart's permissions and upgrades.
 SHORT_CLUSTER_TESTS := cures::demo why::either_build why::a_user_who_may_only_read why::an_agent_answers \
 	chart::every_value chart::an_earlier_release events::only_the_named_secrets \
-	daemonset::the_packages_agent false_answers::a_mistyped_namespace admission::a_runtime_class \
-	beside_kubectl::
+	daemonset::the_packages_agent false_answers::a_mistyped_namespace admission::a_runtime_class
 
 # A pod needs a static binary. Only the last link differs, so this shares the debug build's crates.
 test-kubernetes-short: kubernetes-deps

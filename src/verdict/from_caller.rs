@@ -203,7 +203,7 @@ mod tests {
         let at_firewall =
             || KubeletError { refusal: Some(RefusalReason::Firewall), ..met(ManifestForbidden) };
         let pulled = |cause| incomplete(cause, true);
-        let table = [
+        let table = vec![
             (failure(ManifestNotFound), met(ManifestNotFound), C::Agrees),
             (failure(BadCredentials), met(ManifestForbidden), C::Agrees),
             (expired(), met(ManifestForbidden), C::Agrees),

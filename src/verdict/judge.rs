@@ -312,7 +312,7 @@ mod tests {
         };
         let error =
             |cause| PullError::Failed { said: said(), classified: kubelet_error(cause).classified };
-        for (runtime, pull, verdict, warnings) in [
+        for (runtime, pull, verdict, warnings) in vec![
             (&other, asked(Presence::Present, PullPolicy::IfNotPresent), Pass, vec![RuntimeAbsent]),
             (&other, asked(Presence::Absent, PullPolicy::Never), Fail, vec![RuntimeAbsent]),
             (&other, Pull { presence: Presence::Present, ..pull([passed()]) }, Incomplete, vec![]),

@@ -42,11 +42,11 @@ pub enum LayerChecker {
 }
 
 impl LayerChecker {
-    pub fn new(runtime: &Runtime, stuck: Arc<StuckMount>, retests_unmount: bool) -> Self {
+    pub fn new(runtime: &Runtime, stuck: &Arc<StuckMount>, retests_unmount: bool) -> Self {
         match runtime {
             #[cfg(feature = "node")]
             Runtime::Containerd(_) => {
-                Self::Containerd(Box::new(containerd::Checker::new(stuck, retests_unmount)))
+                Self::Containerd(Box::new(containerd::Checker::new(stuck.clone(), retests_unmount)))
             }
             Runtime::Client(_) => Self::Client,
         }

@@ -72,11 +72,8 @@ impl Walker {
     pub async fn new(options: WalkOptions) -> Self {
         let mut context = Context::new(&options.node, options.stop, Sweep::Now).await;
         context.client.limits = options.limits;
-        let layers = LayerChecker::new(
-            &context.runtime,
-            options.stuck_mount.clone(),
-            options.retests_unmount,
-        );
+        let layers =
+            LayerChecker::new(&context.runtime, &options.stuck_mount, options.retests_unmount);
         Self {
             context,
             attempts: Attempts {
