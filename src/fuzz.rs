@@ -18,6 +18,7 @@ pub fn names(data: &[u8]) {
     from_people::platform(&text);
     from_people::digest(&text);
     from_people::shell_word(&text);
+    from_people::selector(&text);
     from_node::duration(&text);
     from_node::threshold(&text);
     from_node::address(&text);
@@ -66,6 +67,7 @@ pub fn answers(data: &[u8]) {
 pub fn messages(data: &[u8]) {
     from_people::classify(&String::from_utf8_lossy(data));
     from_people::explain(data);
+    from_cluster::agent_event(&String::from_utf8_lossy(data));
 }
 
 pub fn agent(data: &[u8]) {

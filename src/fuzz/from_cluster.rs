@@ -26,7 +26,7 @@ use crate::{
     kube::{
         cluster::NoAnswer, pod, probe_pod::payload::Payload, received, status, troubled, waiting,
     },
-    model::{AgentStatus, PodImage, Wait, request::Request, text},
+    model::{AgentStatus, Cause, PodImage, Quoted, Wait, request::Request, text},
     render,
     verdict::pod::PodVerdict,
 };
@@ -54,6 +54,14 @@ pub fn pod(data: &[u8]) {
     assert!(secrets.iter().map(|name| name.chars().count()).sum::<usize>() < 10_000);
     for line in status::read(&whole, &[]).waiting {
         assert_printable(line.as_str());
+    }
+}
+
+/// Anyone who may write Events can pose as an agent.
+pub fn agent_event(text: &str) {
+    if let Some(found) = classify::agent_finding(&[Quoted::of(text)], "app") {
+        assert!(Cause::ALL.contains(&found.cause));
+        assert_printable(found.text.as_str());
     }
 }
 

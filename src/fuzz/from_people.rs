@@ -8,10 +8,17 @@ use crate::{
     classify, cli, diagnose, explain,
     fleet::compare::Comparison,
     input,
-    kube::received,
+    kube::{received, selector},
     model::{Digest, FileUrl, Host, Platform, Redactor, Reference, text},
     render,
 };
+
+/// What it prints of a selector is a selector.
+pub fn selector(text: &str) {
+    if let Ok(parsed) = selector::parse(text) {
+        assert!(selector::parse(&parsed.to_string()).is_ok());
+    }
+}
 
 /// Whatever parses is printed in a form that parses to the same.
 fn round_trip<T: FromStr + ToString + PartialEq + Debug>(text: &str) -> Option<T> {

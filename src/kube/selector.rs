@@ -9,6 +9,7 @@ use regex::Regex;
 #[error("give terms such as app=web, tier!=db, env in (a,b) or !canary, with commas between")]
 pub struct InvalidSelector;
 
+/// Its time is linear in the length of `text`.
 pub fn parse(mut text: &str) -> Result<Selector, InvalidSelector> {
     static TERM: LazyLock<Regex> = LazyLock::new(|| {
         let test = r"\s*(?<sign>==?|!=)\s*(?<value>[\w.-]*)|\s+(?<set>in|notin)\s*\((?<values>[\w., -]*)\)";

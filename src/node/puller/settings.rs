@@ -6,6 +6,7 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
 };
 
 use super::{NodeOptions, what_if};
@@ -124,7 +125,14 @@ impl Settings {
         let Surroundings { environment, go, name, distribution, kubelet, credentials, .. } = around;
         let Environment { root, env, .. } = &environment;
         let proxy = ProxySettings::from_env(env);
-        let mut roots = load_roots(root, env);
+        // Each reads well over a hundred files, and no request can start before both have ended.
+        let (mut roots, trust_store) = thread::scope(|scope| {
+            let store = thread::Builder::new().spawn_scoped(scope, || trust_store(root, env));
+            let roots = load_roots(root, env);
+            // A node that is in trouble may have no thread to spare.
+            let store = store.ok().and_then(|thread| thread.join().ok());
+            (roots, store.unwrap_or_else(|| trust_store(root, env)))
+        });
         macos::add_keychain(&mut roots);
         let new_root_files = changed_root_files(&roots, &environment);
         let roots = Arc::new(what_if::add_roots(roots, &options.what_if));
@@ -160,7 +168,7 @@ impl Settings {
                 platform: options.platform.clone().unwrap_or_else(Platform::native),
                 runtime: runtime.profile,
                 env_source: environment.source.clone(),
-                trust_store: trust_store(root, env),
+                trust_store,
                 new_root_files,
                 what_if: options.what_if.clone(),
                 login_file: credentials.first_file.clone(),
