@@ -26,6 +26,7 @@ pub fn row(mistake: &Mistake) -> Option<String> {
         Mistake::MissingRole { secret, .. } => format!("{} lacks a role", account(secret.as_ref())),
         Mistake::LockedAccount { secret, .. } => format!("{} is locked", account(secret.as_ref())),
         Mistake::InvalidName { .. } => "the image's name is not valid".into(),
+        Mistake::HostSpelling { .. } => "the registry's name is probably misspelt".into(),
         Mistake::TagSpelling { tag, image } => {
             format!("no tag {tag}; {} exists", image.rsplit(':').next().unwrap_or(image))
         }
@@ -111,6 +112,11 @@ pub(super) fn word(symptom: &Finding, mistake: &Mistake) -> Option<Finding> {
         Mistake::LockedAccount { registry, secret } => {
             refusal::locked(cause, registry, secret.as_ref())
         }
+        Mistake::HostSpelling { secret, meant } => found(format!(
+            "The registry's name does not resolve, and is probably misspelt: going by the pull \
+             secret {secret}, the image is {meant}."
+        ))
+        .fix("Correct the image's name. If it is right as it is, check the node's name servers."),
         Mistake::TagSpelling { tag, image } => {
             found(format!("There is no tag {tag}, but {image} exists.")).command(
                 "Write the tag as the registry has it. This name was tried, and resolves:",

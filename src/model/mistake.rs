@@ -34,6 +34,9 @@ pub enum Mistake {
     LockedAccount { registry: Host, secret: Option<ObjectName> },
     /// The name is not valid, and `meant` is what is left without its slip. That was not tried.
     InvalidName { meant: String },
+    /// The registry's name does not resolve, and one of the pod's secrets is for a name that is
+    /// almost the same. `meant` is the image under that name, and was not tried.
+    HostSpelling { secret: ObjectName, meant: String },
     /// The tag exists in another spelling. `image` is the whole name, and was seen to resolve.
     TagSpelling { tag: String, image: String },
     /// The repository exists, and has no such tag in any spelling.

@@ -99,6 +99,9 @@ pub fn leading(
 ) -> Option<Mistake> {
     let failure = result.failure.as_ref()?;
     let image = result.reference.as_ref()?;
+    if failure.cause == Cause::Nxdomain && failure.host.as_ref() == Some(&image.registry) {
+        return misspelt_host(secrets, image).filter(|_| failure.script.is_none());
+    }
     // A script is for a setting of the node's that explains the refusal, such as its proxy.
     let lacks_login = needs_login(failure.cause) && failure.script.is_none();
     let is_loaded = matches!(
@@ -113,6 +116,27 @@ pub fn leading(
     let has_none = !secrets.0.iter().any(is_unread) && wants_secret(result, failure, image);
     let no_secret = has_none.then(|| Mistake::NoSecret { registry: image.registry.clone() });
     flawed.min_by_key(distance).or(no_secret)
+}
+
+/// A secret for another host shows a slip of the keyboard only if no secret is for the image's own.
+/// Names that differ in their digits are other registries, such as those of two cloud accounts.
+fn misspelt_host(secrets: &PodSecrets, image: &Reference) -> Option<Mistake> {
+    let written = image.registry.to_string();
+    let letters = |host: &str| host.replace(|c: char| c.is_ascii_digit(), "");
+    let is_slip = |host: &&str| {
+        strsim::damerau_levenshtein(host, &written) == 1 && letters(host) != letters(&written)
+    };
+    if !secrets.merged().keyring.lookup(image).is_empty() {
+        return None;
+    }
+    secrets.0.iter().find_map(|secret| {
+        let SecretState::Usable(keyring) = &secret.state else { return None };
+        let host = keyring.keys().filter_map(|key| key.split('/').next()).find(is_slip)?;
+        let meant = format!("{host}/{}{}", image.repository, image.suffix());
+        let meant = meant.parse::<Reference>().ok()?.to_string();
+        let secret = ObjectName::parse(&secret.to_string());
+        Some(Mistake::HostSpelling { secret, meant })
+    })
 }
 
 /// Of several flawed secrets, the one that was most likely meant for the image has the least.
@@ -159,6 +183,25 @@ mod tests {
 
     fn image() -> Reference {
         "a.test/team/app:1".parse().unwrap()
+    }
+
+    #[test]
+    fn a_host_is_misspelt_only_beside_a_secret_for_one_that_is_one_slip_away() {
+        for (keys, written, is_slip) in [
+            (&["corp.test"][..], "crop.test", true),
+            (&["https://corp.test/v2/"], "corp.tst", true),
+            (&["corp.test", "crop.test"], "crop.test", false),
+            (&["corp1.test"], "corp2.test", false),
+            (&["shop.test"], "corp.test", false),
+        ] {
+            let secrets = keys.iter().map(|key| secret("login", with_key(key, "password")));
+            let image = format!("{written}/app:1").parse().unwrap();
+            let expected = is_slip.then(|| Mistake::HostSpelling {
+                secret: ObjectName::parse("shop/login"),
+                meant: "corp.test/app:1".into(),
+            });
+            assert_eq!(misspelt_host(&PodSecrets(secrets.collect()), &image), expected, "{keys:?}");
+        }
     }
 
     fn failing(cause: Cause) -> ImageResult {

@@ -93,6 +93,7 @@ pub fn place(finding: &Finding, cure: Option<&Cure>, manager: Option<&Manager>) 
             None,
             Some(
                 Mistake::NoSecret { .. }
+                | Mistake::HostSpelling { .. }
                 | Mistake::PullsLoadedImage { .. }
                 | Mistake::LocalhostIsTheNode { .. },
             ),

@@ -16,8 +16,12 @@ pub fn annotate(result: &mut ImageResult, secrets: &PodSecrets, pod_images: &[Re
     let Some(image) = result.reference.clone() else { return };
     let relevance = secrets::relevance(result, secrets);
     let warning = |secret| warning(secret, &image, pod_images, relevance);
-    result.warnings.extend(secrets.0.iter().filter_map(warning));
-    if let Some(mistake) = secrets::leading(result, secrets, pod_images) {
+    let leading = secrets::leading(result, secrets, pod_images);
+    // Then it is the image that is wrong, and not the secret.
+    if !matches!(leading, Some(Mistake::HostSpelling { .. })) {
+        result.warnings.extend(secrets.0.iter().filter_map(warning));
+    }
+    if let Some(mistake) = leading {
         result.failure = result.failure.take().map(|failure| lead(failure, mistake));
     }
 }

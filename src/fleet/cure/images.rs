@@ -13,6 +13,7 @@ use crate::model::{
 pub fn same_release(case: &Case) -> Option<Candidate> {
     let (image, proof) = match case.failure.mistake.as_deref()? {
         Mistake::InvalidName { meant } => (meant.as_str(), Proof::NoFailure(case.trial_of(meant))),
+        Mistake::HostSpelling { meant, .. } => (meant.as_str(), Proof::Pass(case.trial_of(meant))),
         mistake => (mistake.new_image()?, Proof::Given),
     };
     Some(Candidate::new(vec![renamed(case, image)?], proof))

@@ -78,7 +78,7 @@ fn a_secret_that_kubelet_cannot_parse_is_found_by_why_and_by_the_agent() {
             assert_holds(&tenant.diagnosis(name), &["config.credentials_unusable", "cannot parse"]);
             let failure = failure(&why(node, &["-n=unparsed", "-o=json", name]));
             assert_eq!(failure["cause"], "config.credentials_unusable");
-            assert_eq!(failure["subject"], format!("secret unparsed/{name}"));
+            assert_eq!(failure["subject"], format!("unparsed/{name}"));
         }
         print!(
             "{}{}",
