@@ -5,8 +5,8 @@ use std::sync::Once;
 use serde_json::json;
 
 use super::{
-    Tenant, apply, assert_holds, binary, in_agent, kubectl, render, roll_out, with_agents,
-    with_secret,
+    Tenant, apply, assert_holds, audit::runnable, binary, in_agent, kubectl, render, roll_out,
+    with_agents, with_secret,
 };
 use crate::{
     CI,
@@ -20,7 +20,7 @@ fn an_image_that_another_pod_pulled_needs_this_pods_own_login() {
     with_agents(|node| {
         let registry = node.registry("kept.test");
         registry.require(CI);
-        registry.push("app:1");
+        registry.push_image("app:1", &runnable().build());
         let [owner, stranger, partner] = ["keeper", "stranger", "partner"].map(Tenant::new);
         owner.pull_secret("login", "kept.test", CI);
         let first = owner.pod("web", IMAGE, with_secret("login"));
