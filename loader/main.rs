@@ -11,6 +11,7 @@
 
 #![no_std]
 #![no_main]
+#![expect(clippy::large_stack_arrays, reason = "there is no heap")]
 
 mod inflate;
 
