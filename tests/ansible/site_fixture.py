@@ -5,6 +5,7 @@ from typing import Any, cast
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
 from pullprobe_role.plan import Plan, Request, plan
+from pullprobe_role.routes import Node
 from pullprobe_role.variables import Variables
 
 GROUPS = {
@@ -87,7 +88,7 @@ def request(host: str, **changes: object) -> Request:
         "pull_policy": "if-not-present",
         "next_run": "cluster",
         "network_only": False,
-        "has_containerd": True,
+        "has_engine": True,
     }
     return cast(Request, stock | changes)
 
@@ -95,3 +96,12 @@ def request(host: str, **changes: object) -> Request:
 def planned(host: str, asked: dict[str, Any] | None = None, **inventory: object) -> Plan:
     """Plan for a host."""
     return plan(request(host, **(asked or {})), variables(inventory_hostname=host, **inventory))
+
+
+def node(
+    files: dict[str, str] | None = None,
+    keyrings: dict[str, list[str]] | None = None,
+    sockets: list[str] | None = None,
+) -> Node:
+    """Describe a node with CRI-O or Docker Engine, by default before the install."""
+    return {"files": files or {}, "keyrings": keyrings or {}, "sockets": sockets or []}

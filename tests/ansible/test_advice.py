@@ -7,7 +7,11 @@ from typing import Any
 
 import pytest
 import yaml
-from pullprobe_role.advice import BY_CAUSE, Paste, Problem, advise
+from pullprobe_role.advice import BY_CAUSE, advise
+from pullprobe_role.engine_advice import BY_MANAGER
+from pullprobe_role.problem import Paste, Problem
+from pullprobe_role.summary import Summary
+from pullprobe_role.text import render
 from site_fixture import NGINX, RUNC, planned
 
 OWN = "own.test:5000"
@@ -138,17 +142,136 @@ def test_a_plain_file_server_is_changed_where_its_url_is_set() -> None:
     assert pasted == {"files_repo": "http://own.test:81"}
 
 
+FLAGS = {"blocked": False, "unqualified": False}
+PLAIN_ENTRY = {"prefix": OWN, "location": OWN, "insecure": True, **FLAGS}
+LOGIN = {
+    "registry": OWN,
+    "username": "{{ registry_username }}",
+    "password": "{{ registry_password }}",
+}
+OTHER_LOGIN = {"registry": "a.test", "username": "a", "password": "hush"}
+
+
+@pytest.mark.parametrize(
+    ("manager", "cause", "inventory", "said", "pasted"),
+    [
+        ("crio", "tls.plain_http", {}, "Set it", {"crio_registries": [PLAIN_ENTRY]}),
+        (
+            "crio",
+            "tls.plain_http",
+            {"crio_registries": [{"location": "a.test"}]},
+            "Add",
+            [PLAIN_ENTRY],
+        ),
+        (
+            "crio",
+            "tls.plain_http",
+            {"crio_registries": [{"location": OWN}]},
+            "Replace",
+            [PLAIN_ENTRY],
+        ),
+        ("crio", "auth.no_credentials", {}, "no login", {"crio_registry_auth": [LOGIN]}),
+        ("crio", "auth.no_credentials", {"crio_registry_auth": [OTHER_LOGIN]}, "Add", [LOGIN]),
+        (
+            "crio",
+            "auth.bad_credentials",
+            {"crio_registry_auth": [{**OTHER_LOGIN, "registry": OWN}]},
+            "has a login",
+            None,
+        ),
+        ("crio", "tls.unknown_authority", {}, f"/etc/containers/certs.d/{OWN}/ca.crt", None),
+        ("crio", "tls.client_cert_required", {}, "client.cert", None),
+        ("crio", "layers.stalled", {}, "is 10s", {"crio_pull_progress_timeout": "0s"}),
+        ("crio", "layers.no_space", {"crio_root": "/data"}, "crio_root is /data", None),
+        ("crio", "reference.short_name", {}, "`unqualified: true` for no registry", None),
+        ("crio", "manifest.refused_by_policy", {}, "crio_signature_policy is not set", None),
+        (
+            "crio",
+            "manifest.refused_by_policy",
+            {"crio_registries": [{"location": OWN, "blocked": True}]},
+            f"`blocked: true` for {OWN}",
+            None,
+        ),
+        (
+            "crio",
+            "config.hosts_invalid",
+            {"crio_registries": [{"location": "https://a:hush@a.test"}]},
+            "a.test without a scheme",
+            None,
+        ),
+        (
+            "docker",
+            "tls.plain_http",
+            {"docker_insecure_registries": ["a.test"]},
+            "must have",
+            {"docker_insecure_registries": ["a.test", OWN]},
+        ),
+        ("docker", "tls.unknown_authority", {}, f"/etc/docker/certs.d/{OWN}/ca.crt", None),
+        ("docker", "auth.no_credentials", {}, "/root/.docker/config.json", None),
+        ("docker", "unpack.no_space", {}, "docker_daemon_graph is /var/lib/docker", None),
+        ("docker", "config.hosts_invalid", {}, "must not repeat", None),
+        ("docker", "config.stale", {}, "restarts Docker Engine", None),
+    ],
+)
+def test_a_fix_is_in_the_managers_own_variables(
+    manager: str, cause: str, inventory: dict[str, object], said: str, pasted: object
+) -> None:
+    words, found = own_image(cause, container_manager=manager, **inventory)
+    assert said in words
+    assert found == pasted
+
+
+@pytest.mark.parametrize(
+    ("manager", "pasted"),
+    [
+        ("docker", {"docker_registry_mirrors": [f"http://{OWN}"]}),
+        (
+            "crio",
+            [
+                {
+                    "prefix": "docker.io",
+                    "location": "docker.io",
+                    "insecure": False,
+                    **FLAGS,
+                    "mirrors": [{"location": f"{OWN}/hub", "insecure": True}],
+                }
+            ],
+        ),
+    ],
+)
+def test_an_engines_plain_mirror_leaves_docker_hub_verified(manager: str, pasted: object) -> None:
+    inventory = {
+        "container_manager": manager,
+        "docker_registry_mirrors": [f"https://{OWN}"],
+        "crio_registries": [{"location": "docker.io", "mirrors": [{"location": f"{OWN}/hub"}]}],
+    }
+    assert advice("tls.plain_http", OWN, "docker.io/nginx:1", **inventory)[1] == pasted
+
+
+@pytest.mark.parametrize(("version", "ignored"), [("1.34.1", False), ("1.35.0", True)])
+def test_an_insecure_list_that_crio_no_longer_reads_is_named(version: str, ignored: bool) -> None:
+    summary = Summary()
+    made = planned(
+        "worker1", container_manager="crio", crio_version=version, crio_insecure_registries=[OWN]
+    )
+    summary.add("worker1", made, [])
+    assert ("crio_insecure_registries" in render(summary, "sample")) is ignored
+
+
 def causes() -> list[str]:
     page = (Path(__file__).parents[2] / "docs/causes.md").read_text()
     return re.findall(r"^### `(.+)`$", page, re.MULTILINE)
 
 
 def test_advice_is_only_for_causes_that_exist() -> None:
-    assert [pattern for pattern in BY_CAUSE if not matching(causes(), pattern)] == []
+    patterns = [*BY_CAUSE, *(pattern for rules in BY_MANAGER.values() for pattern in rules)]
+    assert [pattern for pattern in patterns if not matching(causes(), pattern)] == []
 
 
+@pytest.mark.parametrize("manager", ["containerd", "crio", "docker"])
 @pytest.mark.parametrize("name", [NGINX, RUNC, "not.kubesprays.test/app:1"])
-def test_every_cause_gets_whole_sentences_and_valid_yaml(name: str) -> None:
+def test_every_cause_gets_whole_sentences_and_valid_yaml(name: str, manager: str) -> None:
     for cause in causes():
-        words, pasted = advice(cause, "cdn.test", name)
+        words, pasted = advice(cause, "cdn.test", name, container_manager=manager)
+        assert manager == "containerd" or "containerd" not in words or name == RUNC, cause
         assert words.endswith(":" if pasted else ".") or not words, cause

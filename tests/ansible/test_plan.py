@@ -50,7 +50,7 @@ def test_kubeadms_list_follows_its_settings() -> None:
     assert found["worker1 caller"] == [NGINX, "r.test/proxy:1"]
 
 
-@pytest.mark.parametrize("asked", [{"network_only": True}, {"has_containerd": "False"}])
+@pytest.mark.parametrize("asked", [{"network_only": True}, {"has_engine": "False"}])
 def test_a_fresh_node_gets_the_network_check(asked: dict[str, Any]) -> None:
     assert images(planned("worker1", asked)) == {"worker1 network": [NGINX, *KUBEADM]}
 
@@ -139,11 +139,11 @@ def test_a_network_check_of_kubelets_pull_has_kubelets_trust() -> None:
     assert check["worker1 network"]["kubelet"]
 
 
-def test_another_runtime_is_left_out_only_where_it_has_images() -> None:
-    made = planned("worker1", container_manager="crio")
+def test_an_unknown_runtime_is_left_out_only_where_it_has_images() -> None:
+    made = planned("worker1", container_manager="other")
     assert images(made) == {}
-    assert "container_manager is crio" in made["left_out"]
-    assert not planned("etcd1", container_manager="crio")["left_out"]
+    assert "container_manager is other" in made["left_out"]
+    assert not planned("etcd1", container_manager="other")["left_out"]
 
 
 @pytest.mark.parametrize(

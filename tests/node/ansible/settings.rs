@@ -169,10 +169,10 @@ fn a_host_that_is_left_out_stops_only_a_strict_run() {
     sealed(|node| {
         internet(node, &node.public_ca);
         let variables = json!({
-            "container_manager": "{{ 'crio' if inventory_hostname == 'worker2' else 'containerd' }}",
+            "container_manager": "{{ 'rkt' if inventory_hostname == 'worker2' else 'containerd' }}",
         });
         let workers = ["--limit", "kube_node"];
-        let facts = ["passed on 1 host, and left out 1 host", "worker2: container_manager is crio"];
+        let facts = ["passed on 1 host, and left out 1 host", "worker2: container_manager is rkt"];
         assert_summary(&play(node, PREFLIGHT, &variables, &workers), 0, &facts);
         let strict = with(&variables, &json!({"pullprobe_strict": true}));
         let run = play(node, PREFLIGHT, &strict, &workers);

@@ -12,8 +12,11 @@ from ansible.plugins.action import ActionBase
 
 sys.path.append(str(Path(__file__).parents[1] / "plugin_utils"))
 from pullprobe_role import downloads, inventory, variables
+from pullprobe_role.engine_checks import EngineChecks
+from pullprobe_role.engines import ENGINES
 from pullprobe_role.ledger import Json, Ledger
-from pullprobe_role.turns import Turns
+from pullprobe_role.routes import KUBELETS_LOGINS, ROOTS_LOGINS
+from pullprobe_role.turns import Module, Turns
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]  # Ansible has no type information.
@@ -40,10 +43,27 @@ class ActionModule(ActionBase):  # type: ignore[misc]  # Ansible has no type inf
             reply.pop("invocation", None)
             return reply
 
+        run: Module = module
+        logins = [args["mirrors"], args.get("logins")]
+        if engine := next(
+            (ENGINES[check["engine"]] for check in checks if "engine" in check), None
+        ):
+            wanted = {
+                "files": engine.files,
+                "keyrings": [KUBELETS_LOGINS, ROOTS_LOGINS],
+                "sockets": [engine.socket, engine.cri_socket],
+            }
+            found = self._execute_module("pullprobe_engine", wanted, task_vars=task_vars)
+            if "node" not in found:
+                return {"failed": True, "msg": f"Cannot read the settings of {engine.name}."}
+            args["proxy_file"] = engine.proxy_file
+            run = EngineChecks(engine, found["node"], settings, module)
+            logins = [settings.get(name, None) for name in engine.logins_go_by]
+
         # Ansible makes this directory for one run, and removes it at the end.
         directory = Path(constants.DEFAULT_LOCAL_TMP)
         hosts = sorted(settings.get("ansible_play_hosts_all"))
         ledger = Ledger(directory, settings.get("inventory_hostname"), hosts)
-        result = Turns(ledger, module, [args["mirrors"], args.get("logins")]).run(checks)
+        result = Turns(ledger, run, logins).run(checks)
         self._remove_tmp_path(self._connection._shell.tmpdir)
         return result

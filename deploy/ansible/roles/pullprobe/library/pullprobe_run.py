@@ -5,11 +5,13 @@ from __future__ import annotations
 import base64
 import hashlib
 import hmac
+import ipaddress
 import json
 import netrc
 import os
 import platform
 import re
+import socket
 import tempfile
 import urllib.request
 from collections import Counter
@@ -31,10 +33,10 @@ options:
   checks: {description: From the pullprobe_plan action., type: list, elements: dict, required: true}
   args: {description: Arguments for image checks., type: list, elements: str, default: []}
   hosts_dir: {description: The node's certs.d., type: path, required: true}
-  proxy_file: {description: Where kubespray sets containerd's proxy., type: path, required: true}
+  proxy_file: {description: Where kubespray sets the engine's proxy., type: path, required: true}
   mirrors: {description: As containerd_registries_mirrors., type: raw}
   caller_env: {description: The environment of kubespray's own downloads., type: raw}
-  daemon_env: {description: The proxy variables that containerd will get., type: raw}
+  daemon_env: {description: The proxy variables that the engine will get., type: raw}
   config_file: {description: The node's config.toml., type: path, required: true}
   extra_config: {description: What the inventory adds to config.toml by hand., type: raw}
   shared_run: {description: This host's part of the play's ledger. It is returned., type: raw}
@@ -55,6 +57,8 @@ PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
 LOGIN_TABLE = re.compile(
     r'^[ \t]*\[.*\.configs\."(.+)"\.auth\].*\n?(?:(?![ \t]*\[).+\n?|\n)*', re.MULTILINE
 )
+HUB_NAMES = ("docker.io", "registry-1.docker.io")
+HUB_KEY = "https://index.docker.io/v1/"
 FILE_REFUSALS = 2
 """After this many on one host, a login is not sent for the other files."""
 
@@ -154,7 +158,7 @@ def without_lost_logins(config: str, kept: list[str]) -> tuple[str, list[str]]:
 
 
 def _proxy_variables(drop_ins: dict[str, str]) -> dict[str, str]:
-    """Read containerd's proxy variables from drop-ins, by file name, as systemd and Go do."""
+    """Read a daemon's proxy variables from drop-ins, by file name, as systemd and Go do."""
     env: dict[str, str] = {}
     for _, text in sorted(drop_ins.items()):
         for line in re.findall(r"^\s*Environment\s*=(.*)", text, re.MULTILINE):
@@ -168,15 +172,52 @@ def _proxy_variables(drop_ins: dict[str, str]) -> dict[str, str]:
     return {name: env.get(name) or env.get(name.lower(), "") for name in PROXY_VARIABLES}
 
 
-def proxy_changes(file: Path, env: dict[str, str]) -> dict[str, str]:
-    """Return the variables that change once kubespray has written `env` to its drop-in `file`."""
-    if not env:
-        return {}
+def proxy_with(file: Path, env: dict[str, str]) -> dict[str, str]:
+    """Return a daemon's proxy variables once kubespray has written `env` to its drop-in `file`."""
     drop_ins = {each.name: _text(each) for each in file.parent.glob("*.conf")}
-    written = "Environment=" + " ".join(f'"{name}={value}"' for name, value in env.items())
-    present = _proxy_variables(drop_ins)
-    coming = _proxy_variables({**drop_ins, file.name: written})
-    return {name: value for name, value in coming.items() if value != present[name]}
+    if env:
+        drop_ins[file.name] = "Environment=" + " ".join(f'"{k}={v}"' for k, v in env.items())
+    return _proxy_variables(drop_ins)
+
+
+def proxy_changes(file: Path, env: dict[str, str]) -> dict[str, str]:
+    """Return those of them that change."""
+    present = proxy_with(file, {})
+    return {name: value for name, value in proxy_with(file, env).items() if value != present[name]}
+
+
+def _both_cases(env: dict[str, str]) -> dict[str, str]:
+    return {**env, **{name.lower(): value for name, value in env.items()}}
+
+
+def source_toml(source: dict[str, Any], plain: bool, verify: bool) -> str:
+    """Render a hosts.toml that asks one host, with the files that CRI-O or Docker has for it."""
+    host = "registry-1.docker.io" if source["host"] == "docker.io" else source["host"]
+    lines = [f"server = {_toml(('http://' if plain else 'https://') + host)}"]
+    if not plain:
+        directories = (Path(tree, source["host"]) for tree in source["certs_dirs"])
+        found = next((each for each in directories if os.access(each, os.F_OK)), None)
+        files = sorted(found.glob("*")) if found else []
+        roots = [str(file) for file in files if file.suffix == ".crt"]
+        # Half a pair names a file that is missing, and so fails here as it does there.
+        stems = sorted({str(f.with_suffix("")) for f in files if f.suffix in (".cert", ".key")})
+        pairs = [[f"{stem}.cert", f"{stem}.key"] for stem in stems]
+        settings = {"skip_verify": not verify, "ca": roots, "client": pairs}
+        lines += [f"{name} = {_toml(value)}" for name, value in settings.items() if value]
+    return "\n".join([*lines, "[host]", ""])
+
+
+def is_insecure(source: dict[str, Any]) -> bool:
+    """Say whether the engine takes a host unverified, for its name or for its address."""
+    if source["insecure"] or not source["networks"]:
+        return bool(source["insecure"])
+    try:
+        found = socket.getaddrinfo(urlsplit(f"//{source['resolves']}").hostname, None)
+        addresses = [ipaddress.ip_address(each[4][0]) for each in found]
+    except (OSError, ValueError):
+        return False
+    networks = [ipaddress.ip_network(each, strict=False) for each in source["networks"]]
+    return any(address in network for address in addresses for network in networks)
 
 
 def file_logins(url: str, env: dict[str, str], key: str) -> dict[str, str]:
@@ -208,6 +249,11 @@ def with_netrc(file: dict[str, Any]) -> dict[str, Any]:
         return file
     netloc = f"{quote(user, safe='')}:{quote(password, safe='')}@{parts.netloc}"
     return {**file, "url": parts._replace(netloc=netloc).geturl(), "send_login": True}
+
+
+def _progress(result: dict[str, Any]) -> dict[str, bool]:
+    stages = {stage["stage"]: stage["status"] for stage in result.get("stages") or ()}
+    return {"has_manifest": stages.get("manifest") == "pass"}
 
 
 def _reason_stage(result: dict[str, Any]) -> str | None:
@@ -247,6 +293,7 @@ class Probe:
         try:
             # A fix should name the file that will exist, not its stand-in.
             output = output.replace(str(self.scratch / "config.toml"), self.params["config_file"])
+            output = output.replace(str(self.scratch / "config.json"), "the engine's auth file")
             report = json.loads(output.replace(str(self.staged), str(self.hosts_dir)))
             version, results = report["schema_version"], report["results"]
         except (ValueError, KeyError, TypeError):
@@ -259,7 +306,10 @@ class Probe:
             self.shared_run.update(
                 spent=report["shared_run"]["spent"], refused_logins=list(refused)
             )
-        return [{field: result.get(field) for field in KEPT_FIELDS} for result in results]
+        return [
+            {**{field: result.get(field) for field in KEPT_FIELDS}, **_progress(result)}
+            for result in results
+        ]
 
     def _private_file(self, name: str, text: str) -> str:
         file = self.scratch / name
@@ -305,13 +355,64 @@ class Probe:
         if lost:
             args = [*args, "--containerd-config", self._private_file("config.toml", coming)]
             changes = changes + [f"no login for {name}" for name in lost]
-        proxy = proxy_changes(Path(params["proxy_file"]), params["daemon_env"] or {})
+        return self._with_coming_proxy(check, args, changes)
+
+    def _with_coming_proxy(
+        self, check: dict[str, Any], args: list[str], changes: list[str]
+    ) -> dict[str, Any]:
+        proxy = proxy_changes(Path(self.params["proxy_file"]), self._coming_env(check))
         if proxy:
             # By way of the environment, so that no login is on a command line.
             args = [*args, "--proxy-env", ",".join(proxy)]
             changes = [*changes, "the proxy"]
-        env = {**proxy, **{name.lower(): value for name, value in proxy.items()}}
-        return {"results": self._pull(check["images"], args, env), "rewritten": changes}
+        results = self._pull(check["images"], args, _both_cases(proxy))
+        return {"results": results, "rewritten": changes}
+
+    def _coming_env(self, check: dict[str, Any]) -> dict[str, str]:
+        return (self.params["daemon_env"] or {}) if check.get("rewritten") else {}
+
+    def engine(self, check: dict[str, Any]) -> dict[str, Any]:
+        """Check pulls by CRI-O or Docker Engine, with the proxy that will be in force."""
+        given = any(arg.startswith("--socket") for arg in self.params["args"])
+        named = [] if given else ["--socket", check["socket"]]
+        return self._with_coming_proxy(check, check["args"] + named, [])
+
+    def source(self, check: dict[str, Any]) -> dict[str, Any]:
+        """Ask one host with the probe's own client, as CRI-O or Docker Engine would."""
+        source = check["source"]
+        env = _both_cases(proxy_with(Path(self.params["proxy_file"]), self._coming_env(check)))
+        if not source["roots_logins"]:
+            key = HUB_KEY if source["host"] in HUB_NAMES else source["host"]
+            auths = {key: {"auth": source["login"]}} if source["login"] else {}
+            self._private_file("config.json", json.dumps({"auths": auths}))
+            env["DOCKER_CONFIG"] = str(self.scratch)
+        directory = self.scratch / "sources" / source["host"]
+        directory.mkdir(parents=True)
+        args = [*check["args"], "--view", "caller", "--hosts-dir", str(directory.parent)]
+
+        def ask(images: list[str], plain: bool, verify: bool) -> list[dict[str, Any]]:
+            text = source_toml(source, plain, verify)
+            (directory / "hosts.toml").write_text(text, encoding="utf-8")
+            return self._pull(images, args + self.no_daemon, env)
+
+        insecure = is_insecure(source)
+        results = {r["image"]: r for r in ask(check["images"], source["plain"], not insecure)}
+        unreached = [
+            image
+            for image, result in results.items()
+            if _reason_stage(result) in ("connect", "tls") and not result["has_manifest"]
+        ]
+        if insecure and unreached and not source["plain"]:
+            results.update((r["image"], r) for r in ask(unreached, True, False))
+        return {"results": list(results.values())}
+
+    def run(self, check: dict[str, Any]) -> dict[str, Any]:
+        """Run a check of any kind."""
+        if "source" in check:
+            return self.source(check)
+        if "socket" in check:
+            return self.engine(check)
+        return self.files(check) if check["view"] == "files" else self.images(check)
 
     def images(self, check: dict[str, Any]) -> dict[str, Any]:
         """Check pulls, with the settings that will be in force."""
@@ -438,8 +539,7 @@ def main() -> None:
             continue
         with tempfile.TemporaryDirectory(dir=module.tmpdir) as scratch:
             try:
-                probe = Probe(module, Path(scratch))
-                answer = probe.files(check) if check["view"] == "files" else probe.images(check)
+                answer = Probe(module, Path(scratch)).run(check)
                 answers.append({**answer, "view": check["view"], "later": "later" in check})
             except ProbeError as error:
                 answers.append({"error": str(error)})

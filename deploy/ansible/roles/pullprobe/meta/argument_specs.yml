@@ -23,7 +23,7 @@ argument_specs:
       pullprobe_next_run:
         description:
           - The kubespray playbook that follows, which decides whose settings each pull will use.
-          - V(none) checks a node that has containerd as it is now.
+          - V(none) checks a node that has its container engine as it is now.
         type: str
         choices: [cluster, scale, upgrade, none]
         default: cluster

@@ -1,15 +1,13 @@
 ---
-# Before a scale-out, some of kubespray's hosts have no containerd yet.
-- name: Look for containerd
+# Before a scale-out, some of kubespray's hosts have no container engine yet.
+- name: Look for the container engine
   ansible.builtin.stat:
     path: "{{ item }}"
     get_checksum: false
     get_mime: false
     get_attributes: false
-  loop:
-    - /run/containerd/containerd.sock
-    - "{{ containerd_bin_dir | default('/usr/local/bin') }}/containerd"
-  register: pullprobe_containerd
+  loop: "{{ pullprobe_engine_paths[container_manager | default('containerd')] | default(pullprobe_engine_paths.containerd) }}"
+  register: pullprobe_engine_signs
   when:
     - pullprobe_kubespray | bool
     - not pullprobe_network_only | bool

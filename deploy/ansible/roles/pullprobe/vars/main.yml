@@ -11,7 +11,19 @@ pullprobe_request:
   views: "{{ pullprobe_views }}"
   pull_policy: "{{ pullprobe_pull_policy }}"
   network_only: "{{ pullprobe_network_only }}"
-  has_containerd: "{{ pullprobe_containerd.results | selectattr('stat', 'defined') | selectattr('stat.exists') | length > 0 }}"
+  has_engine: "{{ pullprobe_engine_signs.results | selectattr('stat', 'defined') | selectattr('stat.exists') | length > 0 }}"
+
+# For main.yml: a socket or a binary shows that the engine is installed.
+pullprobe_engine_paths:
+  containerd:
+    - /run/containerd/containerd.sock
+    - "{{ containerd_bin_dir | default('/usr/local/bin') }}/containerd"
+  crio:
+    - /var/run/crio/crio.sock
+    - "{{ bin_dir | default('/usr/local/bin') }}/crio"
+  docker:
+    - /run/docker.sock
+    - "{{ docker_bin_dir | default('/usr/bin') }}/dockerd"
 
 # For probe.yml.
 pullprobe_job: "{{ pullprobe_planned.plan.jobs[pullprobe_job_name] }}"

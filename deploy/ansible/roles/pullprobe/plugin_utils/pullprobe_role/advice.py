@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 
 from . import mirror_entries as entries
-from .downloads import Source
-from .inventory import HIDDEN, MIRRORS, Inventory
+from .engine_advice import BY_MANAGER
+from .inventory import HIDDEN, MIRRORS, MIRRORS_OF
 from .mirror_entries import Entry
+from .problem import Advice, Paste, Problem, and_list, as_yaml, assign, moved, origins, state
 from .variables import true
 
 EXAMPLE_CA = "/etc/ssl/registry-ca.pem"
@@ -19,103 +17,19 @@ EXAMPLE_CLIENT = [["/etc/ssl/registry-client.pem", "/etc/ssl/registry-client.key
 EXAMPLE_LOGIN = "(registry_username ~ ':' ~ registry_password) | b64encode"
 
 
-@dataclass(frozen=True)
-class Paste:
-    """Lines of YAML for the inventory."""
-
-    lines: list[str]
-
-
-Advice = Iterator[str | Paste]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A cause at a host, and the inventory of the first machine that met it."""
-
-    cause: str
-    host: str
-    names: list[str]
-    is_file: bool
-    inventory: Inventory
-    sources: Mapping[str, Source]
-    before_rewrite: bool = False
-    """The pull is an upgrade's download, which still uses the node's own hosts.toml."""
-
-    @property
-    def values(self) -> Mapping[str, Any]:
-        """The inventory's plain variables."""
-        return self.inventory["values"]
-
-    @property
-    def origins(self) -> dict[str, Source]:
-        """The variables that place the failing downloads."""
-        found = (self.sources.get(name) for name in self.names)
-        return {source["variable"]: source for source in found if source and source["variable"]}
-
-    @property
-    def prefixes(self) -> list[str]:
-        """The registries of the failing images."""
-        return [] if self.is_file else list(dict.fromkeys(map(entries.registry_of, self.names)))
-
-    @property
-    def listed(self) -> list[Entry]:
-        """The inventory's mirrors for those registries."""
-        found = (entries.in_force(self.inventory["mirrors"], prefix) for prefix in self.prefixes)
-        return [mirror for entry in found if entry for mirror in entry["mirrors"]]
-
-    @property
-    def elsewhere(self) -> list[Entry]:
-        """Those of them that are not the registry itself."""
-        mirrors = self.inventory["mirrors"]
-        return [mirror for prefix in self.prefixes for mirror in entries.elsewhere(mirrors, prefix)]
-
-
-def _and(items: Iterable[str]) -> str:
-    *others, last = dict.fromkeys(items)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _yaml(value: object) -> str:
-    # JSON's strings, booleans and arrays are YAML's too.
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _assign(**values: object) -> Paste:
-    return Paste([f"{name}: {_yaml(value)}" for name, value in values.items()])
-
-
-def _state(problem: Problem, *names: str) -> str:
-    """Give the present value of each variable."""
-    values = problem.values
-    stated = (
-        f"{name} is {values[name]}" if values.get(name) else f"{name} is not set" for name in names
-    )
-    return f"{_and(stated)}."
-
-
-def _moved(source: Source) -> bool:
-    return source["value"] != source["public_value"] or source["variable"] == "files_repo"
-
-
-def _origins(problem: Problem) -> Advice:
-    if problem.origins:
-        yield _and(f"{name} is {s['value']}" for name, s in problem.origins.items()) + "."
-
-
 def _entry_lines(entry: Entry) -> Iterator[str]:
-    yield f"  - prefix: {_yaml(entry['prefix'])}"
+    yield f"  - prefix: {as_yaml(entry['prefix'])}"
     if "server" in entry:
-        yield f"    server: {_yaml(entry['server'])}"
+        yield f"    server: {as_yaml(entry['server'])}"
     yield "    mirrors:"
     for mirror in entry["mirrors"]:
-        yield f"      - host: {_yaml(mirror['host'])}"
+        yield f"      - host: {as_yaml(mirror['host'])}"
         for field, value in mirror.items():
             if field == "header" and value:
                 yield "        header:"
-                yield from (f"          {name}: {_yaml(text)}" for name, text in value.items())
+                yield from (f"          {name}: {as_yaml(text)}" for name, text in value.items())
             elif field != "host":
-                yield f"        {field}: {_yaml(value)}"
+                yield f"        {field}: {as_yaml(value)}"
 
 
 def _edit_mirrors(problem: Problem, change: Callable[[Entry, list[Entry]], None]) -> Advice:
@@ -133,7 +47,7 @@ def _edit_mirrors(problem: Problem, change: Callable[[Entry, list[Entry]], None]
         lines = list(_entry_lines(entry))
         keep = ", and keep its headers' values" if any(HIDDEN in line for line in lines) else ""
         if old := entries.find(present, prefix):
-            hosts = _and([mirror["host"] for mirror in old["mirrors"]] or ["no mirror"])
+            hosts = and_list([mirror["host"] for mirror in old["mirrors"]] or ["no mirror"])
             yield f"{MIRRORS} lists {hosts} for {prefix}. Replace that entry{keep}:"
         else:
             yield from _other_prefix(problem, prefix)
@@ -149,14 +63,14 @@ def _other_prefix(problem: Problem, prefix: str) -> Advice:
     ]
     if others:
         yield (
-            f"The inventory lists this registry under the prefix {_and(others)}, but a prefix "
+            f"The inventory lists this registry under the prefix {and_list(others)}, but a prefix "
             "must be the start of the image's name, with its port."
         )
 
 
 def _untrusted(problem: Problem) -> Advice:
     cert_file = problem.values.get("https_proxy_cert_file")
-    yield from _origins(problem)
+    yield from origins(problem)
     if problem.is_file and cert_file:
         yield f"https_proxy_cert_file is {cert_file}. Add the CA to that file on the hosts."
     elif problem.is_file:
@@ -164,7 +78,7 @@ def _untrusted(problem: Problem) -> Advice:
             "https_proxy_cert_file is not set. Kubespray copies no CA, so put the CA on the hosts "
             "first, and then name its file:"
         )
-        yield _assign(https_proxy_cert_file=EXAMPLE_CA)
+        yield assign(https_proxy_cert_file=EXAMPLE_CA)
     else:
         yield from _untrusted_registry(problem, cert_file)
 
@@ -181,7 +95,7 @@ def _untrusted_registry(problem: Problem, cert_file: str | None) -> Advice:
     named = [file for mirror in problem.listed for file in files(mirror)]
     ca = cert_file if cert_file and cert_file not in named else EXAMPLE_CA
     if named:
-        yield f"The `ca` in {MIRRORS} is {_and(named)}, which does not verify {problem.host}."
+        yield f"The `ca` in {MIRRORS} is {and_list(named)}, which does not verify {problem.host}."
     if ca == cert_file:
         yield (
             f"https_proxy_cert_file is {ca}, but containerd never gets it. That file must hold "
@@ -193,7 +107,7 @@ def _untrusted_registry(problem: Problem, cert_file: str | None) -> Advice:
 
 
 def _plain_http(problem: Problem) -> Advice:
-    yield from _origins(problem)
+    yield from origins(problem)
     if problem.is_file:
         yield from _new_locations(problem, lambda url: url.replace("https://", "http://", 1))
         return
@@ -209,11 +123,11 @@ def _plain_http(problem: Problem) -> Advice:
 
 
 def _new_locations(problem: Problem, change: Callable[[str], str]) -> Advice:
-    changed = {name: change(s["value"]) for name, s in problem.origins.items() if _moved(s)}
+    changed = {name: change(s["value"]) for name, s in problem.origins.items() if moved(s)}
     if changed:
         hidden = any("***" in value for value in changed.values())
         yield "Change it, and keep what *** stands for:" if hidden else "Change it:"
-        yield _assign(**changed)
+        yield assign(**changed)
 
 
 def _client_certificate(problem: Problem) -> Advice:
@@ -222,26 +136,27 @@ def _client_certificate(problem: Problem) -> Advice:
             mirror["client"] = EXAMPLE_CLIENT
 
     if problem.is_file:
-        yield from _origins(problem)
+        yield from origins(problem)
         yield "Kubespray sends no client certificate for a file, so use a server that needs none."
     elif pairs := [pair for mirror in problem.listed for pair in mirror.get("client", [])]:
-        yield f"The `client` in {MIRRORS} is {_yaml(pairs)}. Put an accepted certificate there."
+        yield f"The `client` in {MIRRORS} is {as_yaml(pairs)}. Put an accepted certificate there."
     else:
         yield "Put the certificate and its key on the nodes first, for example at the paths below."
         yield from _edit_mirrors(problem, present)
 
 
 def _name_mismatch(problem: Problem) -> Advice:
-    yield from _origins(problem)
+    yield from origins(problem)
     listed = any(entries.same_host(mirror["host"], problem.host) for mirror in problem.listed)
-    yield f"Use a name that the certificate holds{f', in {MIRRORS}' if listed else ''}."
+    variable = MIRRORS_OF[problem.inventory["manager"]]
+    yield f"Use a name that the certificate holds{f', in {variable}' if listed else ''}."
 
 
 def _login(problem: Problem) -> Advice:
-    logins, origins = problem.inventory["logins"], problem.origins.values()
+    logins, sources = problem.inventory["logins"], problem.origins.values()
     if problem.is_file:
-        yield from _origins(problem)
-        if any("***@" in url for url in (*problem.names, *(each["value"] for each in origins))):
+        yield from origins(problem)
+        if any("***@" in url for url in (*problem.names, *(each["value"] for each in sources))):
             yield "Correct the login in that URL. It must be percent-encoded."
         else:
             yield "If it needs a login, put one in that URL as USER:PASSWORD@, percent-encoded."
@@ -252,7 +167,7 @@ def _login(problem: Problem) -> Advice:
         yield "containerd_registry_auth has a login, but kubespray ignores it on containerd 2."
     elif known:
         yield "containerd_registry_auth has a login, but kubespray's own pull does not get it."
-    yield from _origins(problem)
+    yield from origins(problem)
     sending = [
         mirror["host"]
         for mirror in problem.listed
@@ -261,12 +176,12 @@ def _login(problem: Problem) -> Advice:
     ]
     if sending:
         yield (
-            f"{MIRRORS} already gives {_and(sending)} an Authorization header, and the pull is "
+            f"{MIRRORS} already gives {and_list(sending)} an Authorization header, and the pull is "
             "refused with it. Check that the login may read these images, and that the value is "
             "`Basic ` and then USER:PASSWORD in base64."
         )
         return
-    if not known and origins and not problem.elsewhere and not any(map(_moved, origins)):
+    if not known and sources and not problem.elsewhere and not any(map(moved, sources)):
         yield "These images are public there, so check the names and versions that you set."
         return
 
@@ -281,16 +196,16 @@ def _login(problem: Problem) -> Advice:
 
 
 def _missing(problem: Problem) -> Advice:
-    yield from _origins(problem)
-    if any(map(_moved, problem.origins.values())) or problem.elsewhere:
+    yield from origins(problem)
+    if any(map(moved, problem.origins.values())) or problem.elsewhere:
         yield f"Add what {problem.host} lacks, or correct the name."
     else:
-        yield f"Check the versions that you set: {_state(problem, 'kube_version')}"
+        yield f"Check the versions that you set: {state(problem, 'kube_version')}"
 
 
 def _forgotten(problem: Problem) -> dict[str, str]:
     """Return new values for variables that are still public in an inventory that is offline."""
-    public = {name: s for name, s in problem.origins.items() if not _moved(s)}
+    public = {name: s for name, s in problem.origins.items() if not moved(s)}
     if problem.is_file:
         # As kubespray's contrib/offline lays the files out.
         hosts = {name: s["value"].partition("://")[2] for name, s in public.items()}
@@ -300,31 +215,32 @@ def _forgotten(problem: Problem) -> dict[str, str]:
         source["value"]
         for source in problem.sources.values()
         if source["variable"].endswith("_image_repo")
-        and _moved(source)
+        and moved(source)
         and "/" not in source["public_value"]
     }
     return dict.fromkeys(public, own.pop()) if len(own) == 1 and not problem.elsewhere else {}
 
 
 def _out_of_reach(problem: Problem) -> Advice:
-    yield from _origins(problem)
+    yield from origins(problem)
     if forgotten := _forgotten(problem):
         yield "Other downloads come from a server of your own. To get these from it too:"
-        yield _assign(**forgotten)
+        yield assign(**forgotten)
         return
     if any(entries.same_host(mirror["host"], problem.host) for mirror in problem.elsewhere):
-        yield f"{MIRRORS} lists {problem.host}. Check that name and its port."
-    elif any(map(_moved, problem.origins.values())):
+        variable = MIRRORS_OF[problem.inventory["manager"]]
+        yield f"{variable} lists {problem.host}. Check that name and its port."
+    elif any(map(moved, problem.origins.values())):
         yield "Check that name and its port."
     elif problem.origins:
         yield "If the hosts are offline, point that at a server of your own."
-    yield _state(problem, "http_proxy", "https_proxy")
+    yield state(problem, "http_proxy", "https_proxy")
     if problem.cause.startswith("dns."):
-        yield _state(problem, "upstream_dns_servers")
+        yield state(problem, "upstream_dns_servers")
 
 
 def _proxy_login(problem: Problem) -> Advice:
-    yield _state(problem, "http_proxy", "https_proxy")
+    yield state(problem, "http_proxy", "https_proxy")
     has_login = any("***@" in problem.values.get(n, "") for n in ("http_proxy", "https_proxy"))
     if has_login:
         yield "Correct the login there."
@@ -339,18 +255,18 @@ def _proxy_denied(problem: Problem) -> Advice:
         return
     name = "no_proxy" if "no_proxy" in problem.values else "additional_no_proxy"
     host = problem.host if problem.host.endswith("]") else problem.host.rsplit(":", 1)[0]
-    yield _state(problem, "https_proxy" if "https_proxy" in problem.values else "http_proxy", name)
+    yield state(problem, "https_proxy" if "https_proxy" in problem.values else "http_proxy", name)
     yield f"If the hosts can reach {host} directly:"
-    yield _assign(**{name: ",".join(filter(None, (problem.values.get(name), host)))})
+    yield assign(**{name: ",".join(filter(None, (problem.values.get(name), host)))})
 
 
 def _rate_limited(problem: Problem) -> Advice:
-    yield from _origins(problem)
+    yield from origins(problem)
     if true(problem.values.get("download_run_once")):
         yield "download_run_once is already set, so use a server of your own or a mirror."
     else:
         yield "download_run_once is not set. To have one host download for all:"
-        yield _assign(download_run_once=True)
+        yield assign(download_run_once=True)
 
 
 def _unreadable_file(problem: Problem) -> Advice:
@@ -366,11 +282,11 @@ def _bad_hosts_file(problem: Problem) -> Advice:
 
 
 def _disk(problem: Problem) -> Advice:
-    yield _state(problem, "containerd_storage_dir")
+    yield state(problem, "containerd_storage_dir")
 
 
 def _snapshotter(problem: Problem) -> Advice:
-    yield _state(problem, "containerd_snapshotter", "containerd_storage_dir")
+    yield state(problem, "containerd_snapshotter", "containerd_storage_dir")
 
 
 # The first pattern that matches a cause gives its advice.
@@ -388,7 +304,7 @@ BY_CAUSE: dict[str, Callable[[Problem], Advice]] = {
     "connect.mtu": lambda _: iter(()),
     "connect.*": _out_of_reach,
     "dns.*": _out_of_reach,
-    "auth.token_service": _origins,
+    "auth.token_service": origins,
     "auth.*": _login,
     "*.not_found": _missing,
     "manifest.no_platform": _missing,
@@ -396,7 +312,7 @@ BY_CAUSE: dict[str, Callable[[Problem], Advice]] = {
     "*.no_space": _disk,
     "*.disk_pressure": _disk,
     "unpack.snapshotter": _snapshotter,
-    "file.*": _origins,
+    "file.*": origins,
 }
 
 
@@ -406,10 +322,19 @@ def advise(problem: Problem, inventory_works: bool = False) -> list[str | Paste]
         f"An upgrade downloads before it writes {MIRRORS}, so put the new hosts.toml on the "
         "nodes first."
     )
+    manager = problem.inventory["manager"]
+    if manager in BY_MANAGER:
+        too_late = (
+            f"An upgrade downloads before it writes {problem.engine}'s settings, so put them on "
+            "the nodes first."
+        )
     if problem.before_rewrite and inventory_works:
         return [too_late]
-    advisers = (f for pattern, f in BY_CAUSE.items() if fnmatchcase(problem.cause, pattern))
+    own = {} if problem.is_file else BY_MANAGER.get(manager, {})
+    rules = (*own.items(), *BY_CAUSE.items())
+    advisers = (f for pattern, f in rules if fnmatchcase(problem.cause, pattern))
     adviser = next(advisers, None)
     advice = list(adviser(problem)) if adviser else []
-    edits_mirrors = any(isinstance(a, Paste) and "    mirrors:" in a.lines for a in advice)
-    return [*advice, too_late] if problem.before_rewrite and edits_mirrors else advice
+    pastes = [part for part in advice if isinstance(part, Paste)]
+    edits_engine = any("    mirrors:" in paste.lines or adviser in own.values() for paste in pastes)
+    return [*advice, too_late] if problem.before_rewrite and edits_engine else advice

@@ -11,6 +11,7 @@ from ansible.errors import AnsibleActionFail
 
 from . import downloads, inventory
 from .downloads import CONTROL_PLANE_IMAGES, ENGINE_FILES, OTHER_ROLES_FILES, Download, Source
+from .engines import ENGINES
 from .variables import Variables, at_least, true
 
 CERT_FILE = ["SSL_CERT_FILE"]
@@ -29,13 +30,15 @@ class Request(TypedDict):
     pull_policy: str
     next_run: str
     network_only: bool | str
-    has_containerd: bool | str
+    has_engine: bool | str
 
 
 class Check(TypedDict, total=False):
     """One run of the probe: see library/pullprobe_run.py."""
 
-    view: Literal["network", "caller", "daemon", "controller", "files"]
+    view: Literal["network", "caller", "crictl", "docker", "daemon", "controller", "files"]
+    engine: str
+    """The container_manager, unless it is containerd. See engine_checks.py."""
     images: list[str]
     files: list[str]
     """Keys of `downloads`, because a URL may hold a login and a plan is printed at -v."""
@@ -94,6 +97,7 @@ class Planner:
         self.skipped = variables.flag("skip_downloads")
         self.run_once = variables.flag("download_run_once")
         self.cached = self.run_once or variables.flag("download_force_cache")
+        self.manager: str = variables.get("container_manager")
         self.engine = variables.flag("deploy_container_engine")
         self.delegate: str = variables.get("download_delegate") if self.cached else self.host
         play_hosts = request["play_hosts"]
@@ -171,7 +175,7 @@ class Planner:
         # It is there now. The question is whether it could be pulled after garbage collection.
         later: Check = {"images": loaded, "args": always, "later": True}
 
-        if true(request["network_only"]) or not (elsewhere or true(request["has_containerd"])):
+        if true(request["network_only"]) or not (elsewhere or true(request["has_engine"])):
             network: Check = {"view": "network", "rewritten": self.engine and not elsewhere}
             kubelet: Check = {**network, "kubelet": True, "unset": CERT_FILE}
             return [
@@ -187,7 +191,7 @@ class Planner:
             "images": pulled,
             "args": always if repeats else policy,
             "unset": unset,
-            # An upgrade downloads before it touches containerd.
+            # An upgrade downloads before it touches the engine.
             "rewritten": rewritten and request["next_run"] != "upgrade",
         }
         daemon: Check = {"view": "daemon", "rewritten": rewritten}
@@ -197,6 +201,16 @@ class Planner:
             daemon | later,
         ]
         return [check for check in checks if check["view"] in request["views"]]
+
+    def _through_engine(self, check: Check) -> Check:
+        """Kubespray's tools for CRI-O and Docker fetch nothing themselves, but ask the daemon."""
+        engine = ENGINES[self.manager]
+        if check["view"] == "controller":
+            tool = self.variables.get("image_command_tool_on_localhost", engine.tool)
+            managers = [name for name, each in ENGINES.items() if each.tool == tool]
+            return {**check, "engine": managers[0]} if managers else check
+        view = engine.tool if check["view"] == "caller" else check["view"]
+        return {**check, "view": view, "engine": self.manager}
 
     def images(self, extra: list[str]) -> tuple[list[Check], list[Check], str]:
         """Return the checks for this host, those for another that pulls, and a note on why."""
@@ -229,10 +243,12 @@ class Planner:
 
     def plan(self, extra: list[str]) -> Plan:
         """Plan every check."""
-        manager = self.variables.get("container_manager")
+        manager = self.manager
         here, there, note = self.images(extra)
         left_out = ""
-        if manager != "containerd":
+        if manager in ENGINES:
+            here, there = ([self._through_engine(c) for c in checks] for checks in (here, there))
+        elif manager != "containerd":
             if any(check["images"] for check in here + there):
                 left_out = f"container_manager is {manager}, so no image was checked."
             here, there, note = [], [], ""

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from . import mirror_entries
+from .inventory import engine_name
+from .stand_in import UNCHECKED
 
 Json = Mapping[str, Any]
 Level = Literal["FAILED", "INCOMPLETE", "WARNING"]
@@ -83,6 +85,8 @@ class Summary:
         self.missing_files: Names = {}
         self.ignored_logins: Names = {}
         self.ignored_proxies: Names = {}
+        self.ignored_insecure = False
+        self.engines: Names = {}
         self.upgrade = False
         self.stop_on = ""
 
@@ -96,6 +100,8 @@ class Summary:
             self.ignored_logins |= dict.fromkeys(plan["inventory"]["logins"])
         if plan["inventory"]:
             self.ignored_proxies |= dict.fromkeys(plan["inventory"]["proxies_ignored"])
+            self.ignored_insecure |= plan["inventory"]["insecure_ignored"]
+            self.engines[engine_name(plan["inventory"]["manager"])] = None
         if plan["left_out"]:
             self.left_out[plan["left_out"]][host] = None
         elif plan["note"] or not runs:
@@ -115,7 +121,7 @@ class Summary:
         finding = new.finding
         key: tuple[object, ...] = (new.level, finding["cause"], finding.get("host"), new.later)
         if new.level != "WARNING":
-            reason = finding["summary"] if finding["cause"] == NOT_RUN else ""
+            reason = finding["summary"] if finding["cause"] in (NOT_RUN, UNCHECKED) else ""
             key += (new.views, new.passing, reason)
         return self.groups.setdefault(key, new)
 

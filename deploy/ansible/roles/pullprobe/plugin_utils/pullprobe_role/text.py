@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from .advice import Paste, Problem, advise
+from .advice import advise
+from .problem import Paste, Problem, and_list
 from .summary import Group, Summary, count
 
 LEVELS = ("FAILED", "INCOMPLETE", "WARNING")
@@ -14,9 +15,12 @@ FETCHES = {
     "files": "kubespray's file downloads",
     "network": "the pull's network stages",
     "caller": "kubespray's pull (nerdctl)",
+    "crictl": "kubespray's pull (crictl)",
+    "docker": "kubespray's pull (docker)",
     "daemon": "kubelet's pull",
     "controller": "the controller's pull",
 }
+KUBESPRAYS_PULLS = frozenset(("caller", "crictl", "docker"))
 WIDTH = 100
 INDENT = " " * 13
 MOST_NAMES = 12
@@ -65,7 +69,7 @@ def _advice(group: Group) -> Iterator[str]:
         is_file="files" in group.views,
         inventory=group.plan["inventory"],
         sources=group.plan["sources"],
-        before_rewrite=group.plan["upgrade"] and "caller" in group.views,
+        before_rewrite=group.plan["upgrade"] and not KUBESPRAYS_PULLS.isdisjoint(group.views),
     )
     advice = advise(problem, inventory_works=group.rewritten and "daemon" in group.passing)
     label = "kubespray"
@@ -124,8 +128,9 @@ def _settings(summary: Summary) -> Iterator[str]:
             f"{', '.join(_some(hosts))}: Checked with the inventory's settings, which kubespray "
             f"has yet to write: {', '.join(changes)}."
         )
-    if summary.upgrade and summary.rewritten and "caller" in summary.views:
-        yield "An upgrade downloads first, so kubespray's pull used the node's present hosts.toml."
+    if summary.upgrade and summary.rewritten and not KUBESPRAYS_PULLS.isdisjoint(summary.views):
+        what = "hosts.toml" if "caller" in summary.views else "settings"
+        yield f"An upgrade downloads first, so kubespray's pull used the node's present {what}."
 
 
 def _head(summary: Summary, depth: str) -> Iterator[str]:
@@ -140,8 +145,14 @@ def _head(summary: Summary, depth: str) -> Iterator[str]:
     if summary.ignored_proxies:
         ignored = (
             f"There is a `%` in {' and '.join(summary.ignored_proxies)}, which systemd does not "
-            "pass on to containerd. Use a login that needs no encoding, or set the proxy in a "
-            "later drop-in of your own, with each `%` doubled."
+            f"pass on to {and_list(summary.engines)}. Use a login that needs no encoding, or set "
+            "the proxy in a later drop-in of your own, with each `%` doubled."
+        )
+        yield from _row("ignored", [ignored])
+    if summary.ignored_insecure:
+        ignored = (
+            "CRI-O does not read crio_insecure_registries from 1.35. Use `insecure: true` in "
+            "crio_registries."
         )
         yield from _row("ignored", [ignored])
     yield from _row("checked", _checked(summary, depth))

@@ -12,6 +12,7 @@ from typing import Any
 
 from . import mirror_entries
 from .ledger import Answer, Json, Ledger
+from .stand_in import UNCHECKED
 
 REFUSALS = ("auth.bad_credentials", "connect.proxy_auth")
 BEFORE_LOGIN = ("reference", "runtime", "config", "dns", "connect", "tls")
@@ -25,6 +26,8 @@ def _answer(result: Json) -> Answer | None:
     if result["verdict"] == "pass":
         return "accepted" if result["hosts_needed"] else None
     reason = result["failure"] or result["warnings"][0]
+    if reason["cause"] == UNCHECKED:
+        return None
     if reason["cause"] in REFUSALS:
         return "refused"
     return "unreached" if reason["stage"] in BEFORE_LOGIN else "accepted"
