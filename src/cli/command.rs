@@ -13,6 +13,7 @@ use super::{
         StatusArgs, UrlArgs, WHAT_IF_HEADING,
     },
     cluster_args::{AuditArgs, ClusterArgs, CompareArgs, WhyArgs},
+    help,
 };
 
 /// The commands that look at the machine on which they run.
@@ -30,6 +31,14 @@ const NODE_FLAGS: [&str; 8] = [
     "runtime_config",
 ];
 
+const PLUGIN_AFTER_HELP: &str = "\
+Examples:
+  kubectl pullprobe why -n shop
+  kubectl pullprobe why deploy/web -o script > fix.sh
+  kubectl pullprobe audit -A
+  helm template shop ./chart | kubectl pullprobe audit -n shop -f -
+  kubectl describe pod web-0 | kubectl pullprobe explain";
+
 const AFTER_HELP: &str = "\
 Examples:
   pullprobe why deploy/web
@@ -45,12 +54,14 @@ Exit codes:
   2  bad usage, or an input that cannot be read
   3  none fails, but a stage could not be checked";
 
-/// Finds the step at which this node fails to pull an image, with evidence and a fix.
+/// Finds why a Kubernetes node cannot pull an image, with evidence and a fix.
 ///
-/// It walks the pull as the node's containerd would (DNS, connection, TLS, token, manifest, layers,
-/// unpack, unmount), and leaves the node as it found it. Run it on the node, as root.
+/// It repeats the pull with the settings of the node's container runtime (DNS, connection, TLS,
+/// token, manifest, layers, unpack, unmount), and leaves the node as it found it. With images and no
+/// command, it does what the command check does.
 #[derive(Debug, Parser)]
 #[command(name = "pullprobe", version, after_help = AFTER_HELP, max_term_width = 100)]
+#[command(override_usage = "pullprobe <COMMAND>\n       pullprobe [OPTIONS] [IMAGE]...")]
 #[command(
     arg_required_else_help = true,
     args_conflicts_with_subcommands = true,
@@ -65,42 +76,42 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Find the pods that cannot pull, and probe each image on that pod's own node
+    /// Find the pods that cannot pull, and say why and how to fix them
     Why(WhyArgs),
-    /// Check that a fresh node could pull every image that runs, or that a file would deploy
+    /// Check that a new node could pull what runs, or what a file names
     Audit(AuditArgs),
     /// Show what differs between two nodes, or two saved reports
     Compare(CompareArgs),
-    /// Probe images; the same as giving no command
+    /// Probe images from this machine; the same as giving no command
     Check(CheckArgs),
-    /// Probe the URLs of files, as Ansible's get_url would fetch them here
+    /// Probe the URLs of files, as Ansible's get_url would fetch them
     #[expect(clippy::doc_markdown, reason = "it is shown as help")]
     Url(UrlArgs),
-    /// Classify the pull errors in pasted kubelet, containerd or Ansible output
+    /// Name the likely cause of each pull error in pasted text
     Explain(ExplainArgs),
     /// Print a saved JSON answer of any command as text or Markdown
     Show(ShowArgs),
-    /// Show what was discovered on this node, and where each setting came from
+    /// Show this node's settings for pulls, and where each came from
     Settings {
         #[command(flatten)]
         output: OutputArgs,
         #[command(flatten)]
         node: NodeArgs,
     },
-    /// List containerd's downloads under way on this node, and whether each moves
+    /// List the downloads under way on this node, and whether each moves
     Pulls {
         #[command(flatten)]
         output: OutputArgs,
         #[command(flatten)]
         node: NodeArgs,
     },
-    /// Keep watching images and this node's pods, and serve metrics and an API
+    /// Watch images and this node's pods, and serve metrics and an API
     Agent(AgentArgs),
     /// Show the local agent's last results
     Status(StatusArgs),
     /// Probe images through the local agent
     Ask(AskArgs),
-    /// Ask every node's agent, and group the nodes by cause
+    /// Probe images on every node, and group the nodes by cause
     Cluster(ClusterArgs),
     /// Answer a client's request on standard input. An agent's own flags follow ours, and win
     #[command(name = crate::model::request::COMMAND, hide = true, args_override_self = true)]
@@ -121,7 +132,8 @@ pub enum Command {
 /// With images and no command, it does what the command cluster does.
 #[derive(Parser)]
 #[command(name = "kubectl pullprobe", bin_name = "kubectl pullprobe", version)]
-#[command(arg_required_else_help = true, max_term_width = 100)]
+#[command(arg_required_else_help = true, max_term_width = 100, after_help = PLUGIN_AFTER_HELP)]
+#[command(override_usage = "kubectl pullprobe <COMMAND>")]
 struct Plugin {
     #[command(subcommand)]
     command: Command,
@@ -130,7 +142,7 @@ struct Plugin {
 /// The plugin has every command, so that none is taken for an image. Its help shows those that are
 /// of use away from a node.
 pub fn plugin_definition() -> clap::Command {
-    hide_unavailable(Plugin::command()).mut_subcommands(|command| {
+    hide_unavailable(Plugin::command(), true).mut_subcommands(|command| {
         let name = command.get_name();
         let is_hidden = NODE_COMMANDS.contains(&name) || ["completions", "manual"].contains(&name);
         if is_hidden { command.hide(true) } else { command }
@@ -153,8 +165,12 @@ pub fn parse() -> Command {
 
 /// The command line, whose help shows only what this build can do.
 pub fn definition() -> clap::Command {
-    let cli = hide_unavailable(Cli::command());
-    if cfg!(feature = "node") {
+    definition_of(!cfg!(feature = "node"))
+}
+
+fn definition_of(is_client: bool) -> clap::Command {
+    let cli = hide_unavailable(Cli::command(), is_client);
+    if !is_client {
         return cli;
     }
     let about = "Finds why pods cannot pull their images, and probes images from this machine";
@@ -166,8 +182,8 @@ fn hide_if_for_node(arg: clap::Arg) -> clap::Arg {
     if NODE_FLAGS.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
 }
 
-fn hide_unavailable(cli: clap::Command) -> clap::Command {
-    let is_client = !cfg!(feature = "node");
+/// A client is what runs away from a node: the plugin, or a build without the feature `node`.
+fn hide_unavailable(cli: clap::Command, is_client: bool) -> clap::Command {
     let hide_what_if = |arg: clap::Arg| {
         if arg.get_help_heading() == Some(WHAT_IF_HEADING) { arg.hide(true) } else { arg }
     };
@@ -186,7 +202,9 @@ fn hide_unavailable(cli: clap::Command) -> clap::Command {
 
 fn as_program(words: Vec<OsString>) -> Result<Command, clap::Error> {
     let words = with_command_first(words, &Cli::command());
-    let cli = Cli::from_arg_matches(&definition().try_get_matches_from(&words)?)?;
+    let groups = if cfg!(feature = "node") { help::NODE_BUILD } else { help::LAPTOP };
+    let matches = help::grouped(definition(), groups).try_get_matches_from(&words)?;
+    let cli = Cli::from_arg_matches(&matches)?;
     refuse_late_command(&cli.check.images, &words, definition())?;
     Ok(cli.command.unwrap_or(Command::Check(cli.check)))
 }
@@ -202,7 +220,8 @@ fn as_plugin(words: Vec<OsString>) -> Result<Command, clap::Error> {
     if lacks_command {
         words.insert(1, "cluster".into());
     }
-    let command = Plugin::from_arg_matches(&plugin.clone().try_get_matches_from(&words)?)?.command;
+    let matches = help::grouped(plugin.clone(), help::LAPTOP).try_get_matches_from(&words)?;
+    let command = Plugin::from_arg_matches(&matches)?.command;
     if let (Command::Cluster(args), true) = (&command, lacks_command) {
         refuse_late_command(&args.request.images, &words, plugin)?;
     }
@@ -260,6 +279,9 @@ fn with_command_first(mut words: Vec<OsString>, command: &clap::Command) -> Vec<
     }
     words
 }
+
+#[cfg(test)]
+mod help_tests;
 
 #[cfg(test)]
 mod tests {

@@ -15,6 +15,7 @@ mod documents;
 mod error;
 mod explain;
 mod files;
+mod help;
 mod log;
 mod node;
 mod nodes;
