@@ -333,7 +333,8 @@ mod tests {
             let mut anchors = headings.map(|it| it.replace(['`', '.'], "").replace(' ', "-"));
             // Where it is empty, the alert's own cause follows.
             let wanted = link.get(2).map_or("", |it| &it.as_str()[1..]);
-            assert!(wanted.is_empty() || anchors.any(|it| it == wanted), "{}", &link[0]);
+            let is_known = wanted.is_empty() || page.contains(&format!("<a id=\"{wanted}\">"));
+            assert!(is_known || anchors.any(|it| it == wanted), "{}", &link[0]);
         }
     }
 }

@@ -260,7 +260,7 @@ def test_an_insecure_list_that_crio_no_longer_reads_is_named(version: str, ignor
 
 def causes() -> list[str]:
     page = (Path(__file__).parents[2] / "docs/causes.md").read_text()
-    return re.findall(r"^### `(.+)`$", page, re.MULTILINE)
+    return re.findall(r"\*\*`(.+?)`\*\*", page)
 
 
 def test_advice_is_only_for_causes_that_exist() -> None:
