@@ -1,4 +1,4 @@
-//! Black-box tests of the binary on a sealed node, judged by a real containerd: see docs/testing.md.
+//! Black-box tests of the binary on a sealed node, judged by a real runtime: see docs/testing.md.
 //!
 //! They are one test binary, because linking is slow. A new subject is a new module here.
 
@@ -49,6 +49,7 @@ mod refused_logins;
 mod rehearsals;
 mod repeat;
 mod runtime;
+mod runtimes;
 mod scale;
 mod scanner;
 mod scripts;

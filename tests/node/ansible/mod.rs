@@ -34,11 +34,11 @@ const KUBE_IMAGES: [&str; 5] = [
 ];
 const INSTALLS_CONTAINERD: &str = "PLAY [Install the container engine]";
 const INSTALLS_KUBERNETES: &str = "PLAY [Stand-in for cluster.yml]";
-const ONE_WORKER: [&str; 2] = ["--limit", "worker1"];
+pub const ONE_WORKER: [&str; 2] = ["--limit", "worker1"];
 const COLLECTIONS: &str = "/var/lib/collections";
 
 #[derive(Clone, Copy)]
-enum Playbook {
+pub enum Playbook {
     /// A file in `deploy/ansible`.
     File(&'static str),
     /// A playbook of the collection, once [`install_collection`] has run.
@@ -50,7 +50,7 @@ enum Playbook {
 }
 
 const CLUSTER: Playbook = Playbook::File("cluster.yml");
-const PREFLIGHT: Playbook = Playbook::File("preflight.yml");
+pub const PREFLIGHT: Playbook = Playbook::File("preflight.yml");
 
 /// The checkout that `make test-kubespray` names, or else the stand-in.
 fn kubespray_dir() -> String {
@@ -82,7 +82,7 @@ fn ansible(program: &str, directory: &str) -> Command {
 
 /// Runs a playbook, and fails the test if it printed a secret.
 #[track_caller]
-fn play(node: &Node, playbook: Playbook, variables: &Value, args: &[&str]) -> Run {
+pub fn play(node: &Node, playbook: Playbook, variables: &Value, args: &[&str]) -> Run {
     let mut common = json!({
         "ansible_connection": "local",
         "ansible_python_interpreter": format!("{}/python", tools()),
@@ -138,7 +138,7 @@ fn summaries(run: &Run) -> Vec<&str> {
 
 /// Asserts the exit code, and that the last summary holds `facts`, however its lines are wrapped.
 #[track_caller]
-fn assert_summary(run: &Run, code: i32, facts: &[&str]) -> String {
+pub fn assert_summary(run: &Run, code: i32, facts: &[&str]) -> String {
     run.assert(code, &["\npullprobe: "]);
     let summary = summaries(run).last().unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     for fact in facts {
@@ -190,7 +190,7 @@ fn public_files(node: &Node) {
 }
 
 /// Serves what the inventory needs. registry.k8s.io redirects to a host that `ca` signs for.
-fn internet(node: &Node, ca: &Cert) {
+pub fn internet(node: &Node, ca: &Cert) {
     public_files(node);
     node.docker_hub().push(NGINX_TAG);
     push_kube_images(&node.registry(Site::https(REDIRECT_TARGET).cert(ca.issue(REDIRECT_TARGET))));

@@ -3,12 +3,14 @@
 use tar::EntryType;
 
 use super::generate::Held;
-use crate::support::{ImageSpec, Node, Registry, sh};
+use crate::support::{ImageSpec, Node, Registry, Runtime, sh};
 
 pub const REGISTRY: &str = "base.example.test";
 
 /// Two layers. The second is too large to be taken whole in place of a sample.
-pub fn layers() -> Vec<Vec<u8>> {
+pub fn layers(runtime: Runtime) -> Vec<Vec<u8>> {
+    // The other stores refuse a layer that has a path twice.
+    let again = if matches!(runtime, Runtime::Crio | Runtime::Docker) { "once" } else { "twice" };
     let mut noise = vec![0; 300_000];
     fastrand::fill(&mut noise);
     let long_name = format!("{}/name", "long".repeat(40));
@@ -18,7 +20,7 @@ pub fn layers() -> Vec<Vec<u8>> {
         (EntryType::Regular, "usr/lib/shortened.so", b"the first release"),
         (EntryType::Symlink, "lib", b"usr/lib"),
         (EntryType::Regular, "twice", b"the earlier entry"),
-        (EntryType::Regular, "twice", b""),
+        (EntryType::Regular, again, b""),
         (EntryType::Regular, "deleted/file", b"text"),
         (EntryType::Regular, "opaque/file", b"text"),
         (EntryType::Regular, &long_name, b"text"),
@@ -61,6 +63,6 @@ pub fn hold(node: &mut Node, registry: &Registry, number: u64, held: Held, layer
     if held == Held::BaseWithHoles {
         // As a copy to another disk does: the files are the same, and take fewer blocks.
         let dig = ["-name", "zeros", "-exec", "fallocate", "--dig-holes", "{}", ";"];
-        sh(&[&["find", "/var/lib/containerd"], &dig[..]].concat());
+        sh(&[&["find", node.runtime.store()], &dig[..]].concat());
     }
 }

@@ -14,13 +14,14 @@ macro_rules! choice {
         }
 
         impl $name {
-            fn draw(rng: &mut Rng) -> Self {
+            pub fn draw(rng: &mut fastrand::Rng) -> Self {
                 let tickets = [$(vec![Self::$variant; $weight]),*].concat();
                 tickets[rng.usize(..tickets.len())]
             }
         }
     };
 }
+pub(super) use choice;
 
 choice! {
     /// How mirrors and trust are configured. On 2.1 and later, `HostsDirectory` pulls through the
@@ -80,7 +81,7 @@ choice! {
     Held { Nothing: 6, Base: 2, BaseWithHoles: 1, BaseThatHostsLack: 1 }
 }
 
-fn rng(seed: u64, stream: u64, number: u64) -> Rng {
+pub fn rng(seed: u64, stream: u64, number: u64) -> Rng {
     Rng::with_seed(Rng::with_seed(seed).u64(..) ^ Rng::with_seed(number * 2 + stream).u64(..))
 }
 
@@ -115,7 +116,7 @@ pub struct Host {
 }
 
 impl Host {
-    fn draw(rng: &mut Rng) -> Self {
+    pub fn draw(rng: &mut Rng) -> Self {
         Self {
             reach: Reach::draw(rng),
             scheme: Scheme::draw(rng),

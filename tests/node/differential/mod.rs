@@ -4,7 +4,11 @@
 
 pub mod base;
 mod build;
+mod crio;
+mod docker;
 mod generate;
+mod served;
+mod turns;
 
 use std::{env, time::Duration};
 
@@ -31,6 +35,11 @@ fn setting(name: &str) -> Option<u64> {
 
 #[test]
 fn the_verdict_is_the_real_pulls() {
+    compare_all("containerd", compare);
+}
+
+/// Gives each batch of combinations a node of its own.
+fn compare_all(oracle: &str, compare: impl Fn(&mut Node, u64, &[u64]) -> Tally) {
     let seed = setting("PULLPROBE_TEST_SEED").unwrap_or(1);
     let count = setting("PULLPROBE_TEST_COMBINATIONS").unwrap_or(60);
     let numbers = setting("PULLPROBE_TEST_ONLY").map_or(0..count, |only| only..only + 1);
@@ -45,7 +54,7 @@ fn the_verdict_is_the_real_pulls() {
     }
     let Tally { pulled, refused, disagreements } = total;
     println!(
-        "seed {seed}: containerd pulled {pulled} and refused {refused}; {} disagreements",
+        "seed {seed}: {oracle} pulled {pulled} and refused {refused}; {} disagreements",
         disagreements.len()
     );
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n\n"));
@@ -63,7 +72,7 @@ fn compare(node: &mut Node, seed: u64, numbers: &[u64]) -> Tally {
         .map(|&number| {
             let combination = Combination::generate(seed, number, daemon);
             let is_held = combination.held != Held::Nothing;
-            let base = if is_held { base::layers() } else { Vec::new() };
+            let base = if is_held { base::layers(node.runtime) } else { Vec::new() };
             let (image, logins) = build::combination(node, &proxy, daemon, &combination, &base);
             bases.extend(is_held.then_some((number, combination.held, base)));
             (combination, image, logins)

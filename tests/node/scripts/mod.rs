@@ -5,7 +5,7 @@ mod config;
 mod environment;
 mod hosts;
 mod neighbours;
-mod operator;
+pub mod operator;
 mod other_pulls;
 mod safety;
 mod trust;
@@ -13,16 +13,16 @@ mod trust;
 use crate::support::{Node, Site};
 
 /// The pull that works before a fix, and must still work after it.
-const OTHER_HOST: &str = "other.example.test";
-const OTHER: &str = "other.example.test/team/app:1.0";
-const PLAIN_HOST: &str = "plain.example.test:5000";
-const PLAIN: &str = "plain.example.test:5000/team/app:1.0";
+pub const OTHER_HOST: &str = "other.example.test";
+pub const OTHER: &str = "other.example.test/team/app:1.0";
+pub const PLAIN_HOST: &str = "plain.example.test:5000";
+pub const PLAIN: &str = "plain.example.test:5000/team/app:1.0";
 
-fn serve_other(node: &Node) {
+pub fn serve_other(node: &Node) {
     node.registry(OTHER_HOST).push(crate::TAG);
 }
 
-fn serve_plain(node: &Node) {
+pub fn serve_plain(node: &Node) {
     node.registry(Site::http("plain.example.test").port(5000)).push(crate::TAG);
 }
 
@@ -37,6 +37,6 @@ fn legacy_mirror(node: &Node, registry: &str) -> String {
     format!("[{{images}}.registry.mirrors.'{registry}']\nendpoint = ['{}']\n", mirror_other(node))
 }
 
-fn read(file: &str) -> String {
+pub fn read(file: &str) -> String {
     std::fs::read_to_string(file).unwrap_or_default()
 }

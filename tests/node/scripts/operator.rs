@@ -3,12 +3,15 @@
 use std::{
     collections::BTreeMap,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Output},
 };
 
+use rustix::process::Signal;
+use serde_json::Value;
+
 use super::read;
-use crate::support::{Node, sh, write};
+use crate::support::{Node, Runtime, items, sh, write};
 
 pub const LOCAL_ROOTS: &str = "/usr/local/share/ca-certificates";
 pub const DROP_INS: &str = "/etc/systemd/system/containerd.service.d";
@@ -51,7 +54,7 @@ pub fn on_node(body: impl FnOnce(&mut Node)) {
 /// What `-o script` prints for a failing image. It must pass ShellCheck.
 #[track_caller]
 pub fn script_for(node: &mut Node, image: &str) -> String {
-    node.containerd.start();
+    node.start();
     let run = node.run(&["-o", "script", image]);
     run.assert(1, &["# It changes:"]);
     let lint = Command::new("shellcheck").arg(write(SCRIPT, &run.stdout)).output();
@@ -71,7 +74,10 @@ pub fn run(script: &str, inputs: Inputs<'_>) -> Output {
 pub fn files() -> BTreeMap<PathBuf, Vec<u8>> {
     let places = [
         "/etc/containerd",
+        "/etc/containers",
+        "/etc/crio",
         "/etc/default",
+        "/etc/docker",
         "/etc/pki",
         "/etc/rancher",
         "/etc/systemd/system",
@@ -94,7 +100,20 @@ pub fn apply(script: &str, inputs: Inputs<'_>) {
     assert!(first == second, "the second run changed something:\n{script}");
     for (file, old) in before.iter().filter(|(file, _)| !file.ends_with("ca-bundle.crt")) {
         let [old, new] = [old, &first[file]].map(|bytes| String::from_utf8_lossy(bytes));
-        assert!(old.lines().all(|line| new.contains(line)), "{} lost a line", file.display());
+        let is_kept = match [&old, &new].map(|text| serde_json::from_str(text)) {
+            [Ok(old), Ok(new)] => is_within(&old, &new),
+            _ => old.lines().all(|line| new.contains(line)),
+        };
+        assert!(is_kept, "{} lost a line:\n{new}", file.display());
+    }
+}
+
+/// JSON may be laid out anew, but must keep every value.
+fn is_within(old: &Value, new: &Value) -> bool {
+    match old {
+        Value::Object(fields) => fields.iter().all(|(key, value)| is_within(value, &new[key])),
+        Value::Array(values) => values.iter().all(|value| items(new).contains(value)),
+        _ => old == new,
     }
 }
 
@@ -114,23 +133,45 @@ pub fn undo_of(script: &str) -> String {
     lines.map_while(|line| line.strip_prefix("#   ")).collect::<Vec<_>>().join("\n")
 }
 
-/// Restarts containerd on its files as they are, if a script asked for that.
+/// Restarts or reloads the runtime on its files as they are, if a script asked for that.
 pub fn settle(node: &mut Node) {
     let calls = read(CALLS);
     let _ = fs::remove_file(CALLS);
+    if node.runtime != Runtime::Containerd {
+        return settle_daemon(node, &calls);
+    }
     if !calls.contains("restart") {
         return;
     }
-    let assignment = regex::Regex::new(r#"(?m)(?:^|")(?:CONTAINERD_)?(\w+)='?([^"'\n]+)"#).unwrap();
     let files = ENV_FILES.iter().flat_map(|pattern| glob::glob(pattern).unwrap().flatten());
     for file in files.filter(|it| calls.contains("daemon-reload") || !it.starts_with(DROP_INS)) {
-        let text = fs::read_to_string(file).unwrap().replace("%%", "%");
-        for (_, [name, value]) in assignment.captures_iter(&text).map(|it| it.extract()) {
-            node.containerd.env.push((name.to_owned().leak(), value.to_owned()));
-        }
+        node.containerd.env.extend(variables_in(&file));
     }
     node.containerd.keeps_config = true;
     node.containerd.restart();
+}
+
+/// Only calls that name the daemon's own unit count, and only that unit's drop-ins.
+fn settle_daemon(node: &mut Node, calls: &str) {
+    let unit = node.runtime.unit();
+    let was_told = |verb: &str| calls.lines().any(|call| call == format!("{verb} {unit}"));
+    if was_told("restart") {
+        let drop_ins = glob::glob(&format!("/etc/systemd/system/{unit}.service.d/*.conf")).unwrap();
+        for file in drop_ins.flatten().filter(|_| calls.contains("daemon-reload")) {
+            node.daemon.env.extend(variables_in(&file));
+        }
+        node.stop(Signal::TERM);
+        node.start();
+    } else if was_told("reload") {
+        node.reload();
+    }
+}
+
+fn variables_in(file: &Path) -> Vec<(&'static str, String)> {
+    let assignment = regex::Regex::new(r#"(?m)(?:^|")(?:CONTAINERD_)?(\w+)='?([^"'\n]+)"#).unwrap();
+    let text = fs::read_to_string(file).unwrap().replace("%%", "%");
+    let pairs = assignment.captures_iter(&text).map(|it| it.extract().1);
+    pairs.map(|[name, value]| (&*name.to_owned().leak(), value.to_owned())).collect()
 }
 
 #[track_caller]
@@ -157,7 +198,7 @@ pub fn repair(node: &mut Node, image: &str, other: &str, inputs: Inputs<'_>) -> 
 /// The failure's fix, which must come without a script.
 #[track_caller]
 pub fn fix_by_hand(node: &mut Node, image: &str) -> String {
-    node.containerd.start();
+    node.start();
     let run = node.run(&["-o", "json", image]);
     let result = run.assert(1, &[]).result();
     assert!(result["failure"]["script"].is_null(), "{run}");

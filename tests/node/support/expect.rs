@@ -37,7 +37,7 @@ pub struct Expect {
     other_warnings: bool,
     facts: Vec<String>,
     pub(super) args: Vec<String>,
-    pub(super) containerd_says: Option<&'static str>,
+    pub(super) pull_says: Option<&'static str>,
     pub(super) hangs: bool,
 }
 
@@ -50,6 +50,11 @@ pub fn passes() -> Expect {
 #[track_caller]
 pub fn fails(cause: &'static str) -> Expect {
     blames(Verdict::Fail, cause)
+}
+
+/// The pull fails, and so does the probe, where more than one cause would be right.
+pub fn fails_somehow() -> Expect {
+    Expect { verdict: Some(Verdict::Fail), ..agrees() }
 }
 
 /// The probe cannot tell, and its first warning has `cause`. The pull may go either way.
@@ -99,8 +104,13 @@ impl Expect {
     }
 
     /// Part of the real pull's error, to show that the scenario is the one intended.
+    pub fn pull_says(self, text: &'static str) -> Self {
+        Self { pull_says: Some(text), ..self }
+    }
+
+    /// As [`Self::pull_says`], in words that are containerd's.
     pub fn containerd_says(self, text: &'static str) -> Self {
-        Self { containerd_says: Some(text), ..self }
+        self.pull_says(text)
     }
 
     /// The real pull would wait for minutes: a few silent seconds count as failure on both sides.

@@ -1,4 +1,4 @@
-//! Talks to containerd: kubelet's pull, and an inventory of the store.
+//! Talks to a runtime: kubelet's pull, and an inventory of containerd's store.
 
 use std::{
     collections::BTreeSet,
@@ -11,7 +11,10 @@ use containerd_client::{
     with_namespace,
 };
 use hyper_util::rt::TokioIo;
-use k8s_cri::v1::{self as cri, image_service_client::ImageServiceClient};
+use k8s_cri::v1::{
+    self as cri, image_service_client::ImageServiceClient,
+    runtime_service_client::RuntimeServiceClient,
+};
 use tokio::{net::UnixStream, runtime::Runtime};
 use tonic::{Code, Request, transport::Endpoint};
 
@@ -46,6 +49,11 @@ impl Client {
         Self { runtime, api: channel.into(), layout: layout.clone() }
     }
 
+    /// A client of another runtime, for CRI's calls alone.
+    pub(super) fn at(socket: &str) -> Self {
+        Self::new(&Layout { socket: socket.into(), ..Layout::stock() })
+    }
+
     /// A client with a connection of its own, for a pull that goes on in another thread.
     pub fn another(&self) -> Self {
         Self::new(&self.layout)
@@ -64,15 +72,27 @@ impl Client {
 
     /// Pulls as kubelet does: once for each login until one works, or once with none.
     pub fn pull(&self, image: &str, logins: &[Login], patience: Duration) -> Result<(), PullError> {
-        let first = self.pull_once(image, logins.first(), patience);
+        self.pull_in(None, image, logins, patience)
+    }
+
+    /// The same, for a pod of `namespace`.
+    pub(super) fn pull_in(
+        &self,
+        namespace: Option<&str>,
+        image: &str,
+        logins: &[Login],
+        patience: Duration,
+    ) -> Result<(), PullError> {
+        let first = self.pull_once(namespace, image, logins.first(), patience);
         let others = logins.iter().skip(1);
         others.fold(first, |outcome, login| {
-            outcome.or_else(|_| self.pull_once(image, Some(login), patience))
+            outcome.or_else(|_| self.pull_once(namespace, image, Some(login), patience))
         })
     }
 
     fn pull_once(
         &self,
+        namespace: Option<&str>,
         image: &str,
         login: Option<&Login>,
         patience: Duration,
@@ -84,7 +104,7 @@ impl Client {
                 password: login.password.into(),
                 ..Default::default()
             }),
-            sandbox_config: None,
+            sandbox_config: namespace.map(sandbox),
         };
         let pull = async { tokio::time::timeout(patience, self.cri().pull_image(request)).await };
         match self.runtime.block_on(pull) {
@@ -94,28 +114,63 @@ impl Client {
         }
     }
 
-    /// The tags that kubelet sees.
-    pub fn tags(&self) -> Vec<String> {
+    /// Asks for a sandbox, which gets no further than the pull of its `image`.
+    pub(super) fn pull_for_sandbox(&self, image: &str) -> Result<(), PullError> {
+        let request =
+            cri::RunPodSandboxRequest { config: Some(sandbox("default")), ..Default::default() };
+        let mut client = RuntimeServiceClient::new(self.api.channel());
+        match self.runtime.block_on(client.run_pod_sandbox(request)) {
+            Err(status) if !self.tags().iter().any(|tag| tag == image) => {
+                Err(PullError::Refused(status.message().to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn list(&self) -> Vec<cri::Image> {
         let reply =
             self.runtime.block_on(self.cri().list_images(cri::ListImagesRequest::default()));
-        reply.unwrap().into_inner().images.into_iter().flat_map(|image| image.repo_tags).collect()
+        reply.unwrap().into_inner().images
+    }
+
+    /// The tags that kubelet sees.
+    pub fn tags(&self) -> Vec<String> {
+        self.list().into_iter().flat_map(|image| image.repo_tags).collect()
+    }
+
+    /// Each image that kubelet sees, under each of its names.
+    pub(super) fn images(&self) -> Vec<String> {
+        let names = |cri::Image { id, repo_tags, repo_digests, .. }| {
+            let names = [vec![String::new()], repo_tags, repo_digests].concat();
+            names.into_iter().map(move |name| format!("image {id} {name}"))
+        };
+        self.list().into_iter().flat_map(names).collect()
     }
 
     /// Removes an image as kubelet does, and frees its space.
     pub fn remove(&self, image: &str) {
+        self.remove_image(image);
+        self.collect_garbage();
+    }
+
+    /// The same on any runtime, which frees the space when it likes.
+    pub fn remove_image(&self, image: &str) {
         let image = Some(cri::ImageSpec { image: image.into(), ..Default::default() });
         self.runtime.block_on(self.cri().remove_image(cri::RemoveImageRequest { image })).unwrap();
-        self.collect_garbage();
     }
 
     /// Collects what earlier pulls left, so that it does not vanish between two inventories.
     pub fn collect_garbage(&self) {
+        self.collect_garbage_in("k8s.io");
+    }
+
+    pub(super) fn collect_garbage_in(&self, namespace: &str) {
         let id = "collect-garbage".to_owned();
         let create = api::CreateRequest { id: id.clone(), ..Default::default() };
         let delete = api::DeleteRequest { id, sync: true };
         self.runtime.block_on(async {
-            self.api.leases().create(with_namespace!(create, "k8s.io")).await.unwrap();
-            self.api.leases().delete(with_namespace!(delete, "k8s.io")).await.unwrap();
+            self.api.leases().create(with_namespace!(create, namespace)).await.unwrap();
+            self.api.leases().delete(with_namespace!(delete, namespace)).await.unwrap();
         });
     }
 
@@ -192,5 +247,22 @@ impl Client {
             !lock(&topics).is_empty()
         });
         move || lock(&topics).clone()
+    }
+}
+
+/// That of a pod on the node's own network.
+fn sandbox(namespace: &str) -> cri::PodSandboxConfig {
+    let (name, uid, namespace) = ("web".into(), "1".into(), namespace.into());
+    let options =
+        cri::NamespaceOption { network: cri::NamespaceMode::Node.into(), ..Default::default() };
+    let security =
+        cri::LinuxSandboxSecurityContext { namespace_options: Some(options), ..Default::default() };
+    cri::PodSandboxConfig {
+        metadata: Some(cri::PodSandboxMetadata { name, uid, namespace, attempt: 0 }),
+        linux: Some(cri::LinuxPodSandboxConfig {
+            security_context: Some(security),
+            ..Default::default()
+        }),
+        ..Default::default()
     }
 }

@@ -1,8 +1,8 @@
-//! Judges the probe by a real CRI pull, and by what it leaves in containerd's store.
+//! Judges the probe by a real CRI pull, and by what it leaves in the runtime's store.
 
 use std::{collections::BTreeSet, panic::Location, time::Duration};
 
-use super::{Expect, Node, PullError, Run, expect::Verdict, holds_within};
+use super::{Expect, Node, PullError, Run, expect::Verdict, holds_within, items};
 
 impl Node {
     /// Probes `image`, then pulls it as kubelet would, and fails the test unless both go as expected,
@@ -18,51 +18,59 @@ impl Node {
         }
         let residue = self.residue(&before);
         let patience = Duration::from_secs(if expect.hangs { 4 } else { 90 });
-        let pull = self.containerd.start().pull(image, &self.logins, patience);
+        let pull = self.pull_within(image, patience);
 
         let mut faults = Vec::from_iter(scenario_fault(&expect, pull.as_ref().err()));
         let verdict =
             expect.verdict.unwrap_or(if pull.is_ok() { Verdict::Pass } else { Verdict::Fail });
         faults.extend(expect.faults(verdict, &run));
         faults.extend(residue);
+        faults.extend(self.foreign_advice(&run));
         let said = pull.map_or_else(|error| error.to_string(), |()| "pulled".into());
-        let version = self.containerd.version;
+        let oracle = self.oracle();
         if !faults.is_empty() {
             // The test goes on, so that one run shows every check that fails.
             self.failed_checks += 1;
             let (place, faults) = (Location::caller(), faults.join("\n- "));
-            eprintln!(
-                "{place}: {image}\n- {faults}\ncontainerd {version}: {said}\npullprobe: {run}"
-            );
+            eprintln!("{place}: {image}\n- {faults}\n{oracle}: {said}\npullprobe: {run}");
         }
         run
     }
 
     /// The pull that kubelet would make. It keeps the image.
     pub fn pull(&mut self, image: &str) -> Result<(), PullError> {
-        self.containerd.start().pull(image, &self.logins, Duration::from_secs(90))
+        self.pull_within(image, Duration::from_secs(90))
     }
 
-    /// What containerd holds, once it has collected its garbage.
+    /// What the runtime holds, once it has collected its garbage.
     pub fn inventory(&mut self) -> BTreeSet<String> {
-        let client = self.containerd.start();
-        client.collect_garbage();
-        client.store()
+        self.collect_garbage();
+        self.store()
     }
 
-    /// Asserts that containerd holds just what [`Self::inventory`] found earlier.
+    /// Asserts that the runtime holds just what [`Self::inventory`] found earlier.
     #[track_caller]
     pub fn assert_store_is(&mut self, before: &BTreeSet<String>) {
         assert_eq!(self.residue(before), None);
     }
 
+    /// Whether a summary or a fix speaks of what this node's runtime does not have.
+    pub fn foreign_advice(&self, run: &Run) -> Option<String> {
+        let result = run.result();
+        let findings = items(&result["warnings"]).iter().chain([&result["failure"]]);
+        let advice: Vec<_> =
+            findings.map(|it| format!("{} {}", it["summary"], it["fix"])).collect();
+        let mut terms = self.runtime.foreign_terms().iter();
+        let term = terms.find(|&term| advice.iter().any(|text| text.contains(term)))?;
+        Some(format!("the advice names {term}, which is another runtime's"))
+    }
+
     /// No collection is forced here: the probe must see to its own.
     fn residue(&mut self, before: &BTreeSet<String>) -> Option<String> {
-        let client = self.containerd.start();
-        if holds_within(Duration::from_secs(3), || client.store() == *before) {
+        if holds_within(Duration::from_secs(3), || self.store() == *before) {
             return None;
         }
-        let after = client.store();
+        let after = self.store();
         Some(format!("left {:?} in the store, and removed {:?}", &after - before, before - &after))
     }
 }
@@ -74,10 +82,7 @@ fn scenario_fault(expect: &Expect, error: Option<&PullError>) -> Option<String> 
         (_, Some(PullError::Hung(_))) if !expect.hangs => "the real pull hangs".into(),
         (Some(Verdict::Pass), Some(_)) => "the real pull fails".into(),
         (Some(Verdict::Fail), None) => "the real pull works".into(),
-        _ => format!(
-            "its error lacks {:?}",
-            expect.containerd_says.filter(|part| !text.contains(part))?
-        ),
+        _ => format!("its error lacks {:?}", expect.pull_says.filter(|part| !text.contains(part))?),
     };
     Some(format!("the scenario is wrong: {problem}"))
 }

@@ -5,8 +5,10 @@
 
 mod booted;
 mod containerd;
+pub mod crio;
 mod distribution;
 mod dns;
+pub mod docker;
 mod expect;
 mod firewall;
 mod grpc;
@@ -19,8 +21,11 @@ mod probe;
 mod processes;
 mod proxy;
 mod registry;
+mod runtime;
 mod seal;
 mod server;
+mod sigstore;
+pub mod stand_in;
 
 use std::{
     process::Command,
@@ -33,7 +38,7 @@ pub use booted::{booted, checkout};
 pub use containerd::{Layout, Version};
 pub use distribution::Distribution;
 pub use dns::{Answer, NameServer};
-pub use expect::{Expect, agrees, fails, incomplete, passes};
+pub use expect::{Expect, agrees, fails, fails_somehow, incomplete, passes};
 pub use grpc::PullError;
 pub use http::{Cut, Request, Response};
 pub use image::{Compression, Image, ImageSpec, sha256, tar};
@@ -42,8 +47,10 @@ pub use pki::Cert;
 pub use probe::{Run, items};
 pub use proxy::Proxy;
 pub use registry::{Registry, TokenStyle};
+pub use runtime::{DAEMON_HOME, Daemon, Runtime};
 pub use seal::sealed;
 pub use server::{Server, Site};
+pub use sigstore::Signer;
 
 /// Waits for `condition`, and fails the test if it does not come to hold.
 #[track_caller]

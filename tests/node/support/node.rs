@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, json};
 
 use super::{
-    Answer, Cert, NameServer, Registry, Server, Site,
+    Answer, Cert, Daemon, NameServer, Registry, Runtime, Server, Site,
     containerd::Containerd,
     lock,
     proxy::{Addresses, Proxy},
@@ -35,6 +35,10 @@ impl Login {
 pub struct Node {
     /// Its settings take effect when it starts, which the first probe or pull sees to.
     pub containerd: Containerd,
+    /// Kubelet's, which [`Self::use_runtime`] chooses.
+    pub runtime: Runtime,
+    /// CRI-O or dockerd, if kubelet uses one.
+    pub daemon: Daemon,
     /// The name server in `/etc/resolv.conf`, at 127.0.0.53.
     pub dns: NameServer,
     /// Stands for the public CAs: it is in [`BUNDLE`], and signs for hosts by default.
@@ -64,6 +68,8 @@ impl Node {
         write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
         Self {
             containerd: Containerd::new(),
+            runtime: Runtime::Containerd,
+            daemon: Daemon::default(),
             dns: NameServer::start("127.0.0.53", Answer::NoSuchName),
             public_ca,
             logins: Vec::new(),
@@ -89,6 +95,15 @@ impl Node {
             self.dns.set(name, Answer::Addresses(vec![Ipv4Addr::from(next).into()]));
             next.into()
         })
+    }
+
+    /// Frees `name` for another server, at the next address that it is given.
+    pub fn retire(&self, name: &str) {
+        let mut addresses = lock(&self.addresses);
+        if let Some(address) = addresses.remove(name) {
+            addresses.insert(address.to_string(), address);
+            self.dns.set(name, Answer::NoSuchName);
+        }
     }
 
     /// A web server that answers 404 until it is given rules.
@@ -131,6 +146,13 @@ impl Node {
         write("/var/lib/kubelet/config.json", json!({"auths": self.docker_logins}).to_string());
         self.logins.push(login);
         self.keep_secret(login);
+    }
+
+    /// Empties kubelet's Docker config and [`Self::logins`].
+    pub fn docker_logout(&mut self) {
+        self.docker_logins.clear();
+        self.logins.clear();
+        let _ = fs::remove_file("/var/lib/kubelet/config.json");
     }
 
     /// From now on, a probe that prints this password, plain or encoded, fails the test.

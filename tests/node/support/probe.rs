@@ -143,7 +143,7 @@ impl Node {
         (run, kibibytes.div_ceil(1024))
     }
 
-    /// Runs the probe beside containerd, and fails the test if the store has changed afterwards.
+    /// Runs the probe beside the runtime, and fails the test if the store has changed afterwards.
     #[track_caller]
     pub fn probe(&mut self, args: &[&str]) -> Run {
         let before = self.inventory();

@@ -69,8 +69,9 @@ impl Node {
     }
 }
 
-/// Never returns in the process that [`Node::scanner`] starts.
+/// Never returns in the process that [`Node::scanner`] starts, nor in CRI-O's stand-in.
 pub(super) fn play_role_if_asked() {
+    super::stand_in::crio::play_role_if_asked();
     if let Ok(directory) = env::var(SCAN) {
         scan(&directory, env::var(BACKLOG).unwrap().parse().unwrap());
     }

@@ -23,6 +23,8 @@ use super::{Node, processes, sh};
 /// Where the node's programs appear, whatever hides or guards their real directories.
 pub const BIN: &str = "/run/bin";
 pub const PATH: &str = "/run/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Where the `usr` of podman and its libraries appears.
+pub const PODMAN: &str = "/run/podman";
 
 /// Which of a test's calls to [`sealed`] this process is to run.
 const ORDINAL: &str = "PULLPROBE_SEALED_CALL";
@@ -120,20 +122,29 @@ fn isolate() {
 
     let probe = env::var_os("PULLPROBE_TEST_BINARY");
     let in_directory = |variable, program| directory_of(program, variable).join(program);
-    let programs = [
+    let mut programs = vec![
         ("pullprobe", probe.unwrap_or(env!("CARGO_BIN_EXE_pullprobe").into()).into()),
         ("containerd", in_directory("PULLPROBE_TEST_CONTAINERD", "containerd")),
         ("docker-registry", in_directory("PULLPROBE_TEST_REGISTRY", "docker-registry")),
         ("ctr", in_directory("PULLPROBE_TEST_CONTAINERD", "ctr")),
         ("node-tests", env::current_exe().unwrap()),
-    ]
-    .map(|(name, path): (_, PathBuf)| {
-        (name, File::open(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display())))
-    });
+    ];
+    let given = |variable| env::var_os(variable).map(PathBuf::from);
+    programs.extend(given("PULLPROBE_TEST_CRIO").map(|program| ("crio", program)));
+    programs.extend(given("PULLPROBE_TEST_DOCKER").map(|it| ("dockerd", it.join("dockerd"))));
+    let open = |path: PathBuf| {
+        File::open(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    };
+    let programs: Vec<_> = programs.into_iter().map(|(name, path)| (name, open(path))).collect();
+    let podman = given("PULLPROBE_TEST_PODMAN").map(open);
     env::set_current_dir("/").unwrap();
     tmpfs("/run", "");
     for (name, file) in programs {
         install(&format!("/proc/self/fd/{}", file.as_raw_fd()), name);
+    }
+    if let Some(directory) = podman {
+        fs::create_dir(PODMAN).unwrap();
+        mount_bind(format!("/proc/self/fd/{}", directory.as_raw_fd()), PODMAN).unwrap();
     }
 
     tmpfs("/var", "");
@@ -156,12 +167,16 @@ fn isolate() {
 
 /// Makes `program` appear in [`BIN`] as `name`, and returns that path.
 pub fn install(program: &str, name: &str) -> String {
-    let target = format!("{BIN}/{name}");
-    if !Path::new(&target).exists() {
-        super::write(&target, "");
-        mount_bind(program, &target).unwrap();
+    bind(program, &format!("{BIN}/{name}"))
+}
+
+/// Makes `program` appear as `target`, and returns that path.
+pub fn bind(program: &str, target: &str) -> String {
+    if !Path::new(target).exists() {
+        super::write(target, "");
+        mount_bind(program, target).unwrap();
     }
-    target
+    target.to_owned()
 }
 
 pub fn tmpfs(directory: &str, options: &str) {
