@@ -28,6 +28,8 @@ pub fn node_files(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     from_node::hosts_toml(&text);
     from_node::daemon_config(data);
+    from_node::crio_files(data, &text);
+    from_node::docker_config(&text);
     from_node::resolver(&text);
     from_node::environment(&text);
     from_node::proxies(&text);

@@ -20,6 +20,7 @@ mod normalize;
 mod pattern;
 mod refusal;
 mod rules;
+mod sources;
 mod start;
 mod steps;
 
@@ -35,4 +36,5 @@ pub use messages::{
 };
 pub use refusal::refusal_reason;
 pub use rules::release as release_rules;
+pub use sources::{crio_sources, runtime};
 pub use start::{exec_error, is_log_error, start_error, start_symptom};

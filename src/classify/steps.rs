@@ -198,8 +198,13 @@ pub const OWNERS: &[(Conclusion, Scope, &str)] = &[
         At(Stage::Config),
         Pull,
         "get registry endpoints | parse registry endpoint | get tlsconfig for registry \
-         | loading (drop-in )?registries( configuration <name>)?: | invalid policy in <policy> \
-         | open <policy>: | no policy.json file found | obtaining (default )?signature policy",
+         | loading (drop-in )?registries( configuration <name>)?:",
+    ),
+    (
+        Is(Cause::PolicyInvalid),
+        Pull,
+        "invalid policy in <policy> | open <policy>: | no policy.json file found \
+         | obtaining (default )?signature policy",
     ),
     (At(Stage::Config), Any, "invalid proxy address"),
     (Is(Cause::RefusedByPolicy), Pull, "image verifier .* (blocked pull|returned error)"),

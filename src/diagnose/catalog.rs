@@ -45,7 +45,7 @@ pub fn entry(cause: Cause) -> Entry {
              mirrors cannot be combined with config_path.",
         ],
         Cause::RuntimeAbsent => [
-            "No containerd was found, or kubelet uses another runtime, so the settings are unknown \
+            "No runtime that the probe follows was found, so the settings are unknown \
              and no layer can be unpacked.",
             "Run on the node itself. If its socket is elsewhere, run pullprobe IMAGE --socket PATH. \
              For the network stages alone, run pullprobe IMAGE --view caller.",
@@ -54,13 +54,13 @@ pub fn entry(cause: Cause) -> Entry {
             ["The runtime's socket exists, but this user may not open it.", "Run as root."]
         }
         Cause::RuntimeDisagrees => [
-            "containerd's own answer differs from what its files predict. It probably still \
+            "The runtime's own answer differs from what its files predict. It probably still \
              holds settings that it read at start.",
-            "Trust containerd's answer. Restart containerd if its files hold what you intend.",
+            "Trust the runtime's answer. Restart the runtime if its files hold what you intend.",
         ],
         Cause::RuntimePullFailed => [
-            "containerd's own pull failed in a way that has no more exact name.",
-            "Read containerd's log from the time of the pull.",
+            "The runtime's own pull failed in a way that has no more exact name.",
+            "Read the runtime's log from the time of the pull.",
         ],
         Cause::RuntimeLeftover => [
             "The probe could not remove scratch data that it made in containerd.",
@@ -76,18 +76,19 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::CaUnreadable => [
             "A CA or client certificate file in the registry settings is missing, unreadable or \
              not PEM. One such file fails the whole pull, whichever host it is for.",
-            "Put the PEM file at that path on the node, or correct the path in hosts.toml.",
+            "Put the PEM file at that path on the node, or correct the setting that names it.",
         ],
         Cause::CaIgnored => [
-            "A CA that would verify the host lies where containerd does not look, such as the \
+            "A CA that would verify the host lies where the runtime does not look, such as the \
              shell's SSL_CERT_FILE or Docker's directory.",
-            "Name the CA in the registry's hosts.toml, or add it to the system trust store and \
-             restart containerd.",
+            "Put the CA in the runtime's certs.d for that registry, or add it to the system trust \
+             store and restart the runtime.",
         ],
         Cause::HostsInvalid => [
-            "A hosts.toml does not parse. containerd logs that and pulls as if the file were \
+            "A hosts.toml, registries.conf or daemon.json does not parse. CRI-O and Docker Engine \
+             would not start again. containerd logs that, and pulls as if the file were \
              absent. One that cannot be read at all fails the pull.",
-            "Correct the file. containerd reads it again at each pull.",
+            "Correct the file. containerd reads it again at each pull; reload the other two.",
         ],
         Cause::HostsIgnored => [
             "A hosts.toml exists but is never read: config_path is unset, is a colon list under \
@@ -95,39 +96,43 @@ pub fn entry(cause: Cause) -> Entry {
             "Set config_path to one directory and restart containerd. Name each subdirectory \
              exactly as the image's registry, port included.",
         ],
+        Cause::PolicyInvalid => [
+            "CRI-O's signature policy is missing or does not parse, which fails every pull.",
+            "Correct the policy.json that CRI-O's error names, or put back the packaged one.",
+        ],
         Cause::NoHosts => [
             "The registry settings leave no host that may serve this pull.",
             "Give a host in hosts.toml the pull and resolve capabilities.",
         ],
         Cause::ProxyMissing => [
-            "The shell has a proxy and containerd has none, so curl works while pulls go \
+            "The shell has a proxy and the runtime has none, so curl works while pulls go \
              direct.",
-            "Set HTTPS_PROXY, HTTP_PROXY and NO_PROXY in containerd's service environment, then \
+            "Set HTTPS_PROXY, HTTP_PROXY and NO_PROXY in the runtime's service environment, then \
              restart it.",
         ],
         Cause::NoProxyRange => [
             "A NO_PROXY range covers the host's address, but ranges never match names, so the \
              request still goes to the proxy.",
-            "Add the host's name to containerd's NO_PROXY, then restart it.",
+            "Add the host's name to the runtime's NO_PROXY, then restart it.",
         ],
         Cause::ConfigStale => [
-            "A file changed after containerd started. containerd reads it only once, so the \
+            "A file changed after the runtime started. The runtime reads it only once, so the \
              change is not in effect.",
-            "Restart containerd, or the k3s or RKE2 service that runs it.",
+            "Reload or restart the runtime, or the k3s or RKE2 service that runs it.",
         ],
         Cause::UnknownSetting => [
-            "A setting is ignored by this containerd, or is one that the probe cannot follow.",
-            "Check its spelling and its table against the config version. For containerd's own \
+            "A setting is ignored by this runtime, or is one that the probe cannot follow.",
+            "Check its spelling and its table against the config version. For the runtime's own \
              verdict, run pullprobe IMAGE --runtime-pull on the node.",
         ],
         Cause::ConfigUnreadable => [
-            "The probe could not read a setting that containerd can, so its answer may differ \
+            "The probe could not read a setting that the runtime can, so its answer may differ \
              from the real pull's.",
             "Run as root. In a container, share the host's PID namespace, or run \
              pullprobe IMAGE --host-root DIR.",
         ],
         Cause::OtherNetwork => [
-            "The probe is not in containerd's network namespace, so routes, firewall rules and \
+            "The probe is not in the runtime's network namespace, so routes, firewall rules and \
              name servers may differ.",
             "Run on the host, or in a pod with hostNetwork.",
         ],
@@ -160,7 +165,7 @@ pub fn entry(cause: Cause) -> Entry {
             "The node's name server says that the host does not exist. The name is mistyped or \
              private, or the server does not resolve outside names.",
             "Check the name, then the node's resolv.conf: pulls use the node's DNS, not the \
-             cluster's. Without direct internet access, give containerd a mirror or a proxy.",
+             cluster's. Without direct internet access, give the runtime a mirror or a proxy.",
         ],
         Cause::Servfail => [
             "The node's name server answered with a failure or a refusal, usually because it \
@@ -181,8 +186,8 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::ConnectTimeout => [
             "The host never answered. Usually a firewall drops the traffic, or the node needs a \
-             proxy that containerd does not have.",
-            "Allow the node to reach this host, or give containerd a proxy or a mirror. A pull \
+             proxy that the runtime does not have.",
+            "Allow the node to reach this host, or give the runtime a proxy or a mirror. A pull \
              also needs the registry's token and blob hosts.",
         ],
         Cause::Reset => [
@@ -193,7 +198,7 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::Unreachable => [
             "The node has no route to the host's address, or a firewall rejects it. An IPv6 \
              address on a node without IPv6 routing does this too.",
-            "Check the node's routes and firewall, or give containerd a proxy or a mirror.",
+            "Check the node's routes and firewall, or give the runtime a proxy or a mirror.",
         ],
         Cause::Mtu => [
             "Small packets get through and large ones vanish, so the path's MTU is lower than \
@@ -202,20 +207,20 @@ pub fn entry(cause: Cause) -> Entry {
              needed\" through.",
         ],
         Cause::ProxyDenied => [
-            "containerd's proxy would not or could not open a tunnel to the host.",
-            "Allow this host on the proxy. If the host is internal, add it to containerd's \
+            "The runtime's proxy would not or could not open a tunnel to the host.",
+            "Allow this host on the proxy. If the host is internal, add it to the runtime's \
              NO_PROXY.",
         ],
         Cause::ProxyAuth => [
-            "containerd's proxy wants a login, and got none or a wrong one.",
-            "Put the login, percent-encoded, in containerd's HTTPS_PROXY, then restart \
-             containerd.",
+            "The runtime's proxy wants a login, and got none or a wrong one.",
+            "Put the login, percent-encoded, in the runtime's HTTPS_PROXY, then restart \
+             the runtime.",
         ],
         Cause::UnknownAuthority => [
             "The host's certificate does not lead to a CA that the runtime trusts: a private CA, \
              a missing intermediate, or a device that inspects TLS.",
-            "Add the CA to the node's trust store and restart containerd, or name it in the \
-             registry's hosts.toml. If an intermediate is missing, have the server send its full \
+            "Add the CA to the node's trust store and restart the runtime, or put it in the \
+             runtime's certs.d for that registry. If an intermediate is missing, have the server send its full \
              chain.",
         ],
         Cause::Expired => [
@@ -244,12 +249,12 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::ClientCertRequired => [
             "The host wants a client certificate, and got none or one that it rejects.",
-            "Set client to a valid certificate and key in the registry's hosts.toml.",
+            "Put a valid certificate and key in the runtime's certs.d for that registry.",
         ],
         Cause::TrustStale => [
-            "The CA is in the node's trust store, but containerd loaded its roots before it was \
+            "The CA is in the node's trust store, but the runtime loaded its roots before it was \
              added.",
-            "Restart containerd.",
+            "Restart the runtime.",
         ],
         Cause::Handshake => [
             "The TLS handshake failed or timed out. A timeout suggests a firewall, a congested \
@@ -258,10 +263,10 @@ pub fn entry(cause: Cause) -> Entry {
              or later.",
         ],
         Cause::LargeClientHello => [
-            "Something on the way drops containerd's TLS ClientHello, which takes two packets \
+            "Something on the way drops the runtime's TLS ClientHello, which takes two packets \
              because of its post-quantum key share. A small one gets through.",
             "Update the firewall, or exempt the host from its name filter. Until then, switch the \
-             key share off with GODEBUG in containerd's environment.",
+             key share off with GODEBUG in the runtime's environment.",
         ],
         Cause::NoCredentials => [
             "The registry wants a login and none was sent. The image is private, or it does not \
@@ -446,7 +451,7 @@ pub fn entry(cause: Cause) -> Entry {
             "The snapshotter or its file system refused a layer: an unsupported file system, \
              overlay on overlay, a denied operation, damaged state or a broken unpigz.",
             "Check the kernel's log, and that the snapshotter suits the file system under \
-             containerd's root.",
+             the runtime's root.",
         ],
         Cause::LayerDamaged => [
             "The node's own copy of a layer is damaged or gone, and the runtime reuses it without \

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     classify::Context,
-    model::{Cause, Quoted, Stage, text},
+    diagnose::runtime::dispatch::fix_for_text,
+    model::{Cause, Quoted, Stage, runtime::RuntimeKind, text},
 };
 
 pub const TOO_MANY_ERRORS: &str =
@@ -47,6 +48,7 @@ pub fn advice(
     stage: Option<Stage>,
     cause: Option<Cause>,
     detail: Option<&Detail>,
+    runtime: RuntimeKind,
     doubts: Doubts,
 ) -> Advice {
     let Entry { meaning, fix } = match detail {
@@ -55,6 +57,8 @@ pub fn advice(
         Some(Detail::Localhost) => origin::LOCALHOST,
         _ => cause.map_or_else(|| for_stage(stage), catalog::entry),
     };
+    let own_fix = cause.filter(|_| detail.is_none()).and_then(|cause| fix_for_text(cause, runtime));
+    let fix = own_fix.unwrap_or(fix);
     let summary = match detail {
         Some(Detail::BrokenRule(rule)) => format!("{meaning} Here {rule}."),
         Some(Detail::MountDirectory(path)) => format!("{meaning} The mount was under {path}."),
@@ -93,7 +97,7 @@ pub fn confirm_command(stage: Option<Stage>, image: Option<&str>) -> Option<Stri
 /// The meaning and the fix where the text gives no more than the stage.
 fn for_stage(stage: Option<Stage>) -> Entry {
     const PROBE: &str =
-        "Probe the image on the node, or read containerd's log for the whole error.";
+        "Probe the image on the node, or read the runtime's log for the whole error.";
     let (meaning, fix) = match stage {
         Some(Stage::Runtime) => (
             "containerd does not serve CRI, so kubelet cannot pull: the plugin is disabled or \
@@ -111,8 +115,8 @@ fn for_stage(stage: Option<Stage>) -> Entry {
         Some(Stage::Tls) => (
             "The runtime did not accept the host's certificate, or the two disagree about using \
              TLS.",
-            "Check the certificate's chain and dates, the node's clock, and the scheme in \
-             hosts.toml.",
+            "Check the certificate's chain and dates, the node's clock, and the scheme in the \
+             runtime's settings for that registry.",
         ),
         Some(Stage::Auth) => (
             "The registry refused the pull because it had no valid login.",
@@ -155,7 +159,7 @@ fn open_question(stage: Option<Stage>, cause: Option<Cause>) -> &'static str {
         }
         (_, Some(Cause::UnknownAuthority)) => {
             "The text cannot tell who issued the certificate, or whether its CA was added after \
-             containerd started."
+             the runtime started."
         }
         (_, Some(Cause::ProxyDenied | Cause::ProxyAuth)) => {
             "The text names the host that was asked for, not the proxy."
@@ -179,7 +183,7 @@ fn open_question(stage: Option<Stage>, cause: Option<Cause>) -> &'static str {
             "The text cannot tell what state and settings the runtime has now."
         }
         (Some(Stage::Dns), _) => {
-            "The text cannot tell whether other names resolve, or whether containerd should be \
+            "The text cannot tell whether other names resolve, or whether the runtime should be \
              using a proxy or a mirror."
         }
         (Some(Stage::Connect), _) => {

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use hickory_proto::op::ResponseCode;
 
-use super::runtime::terms::terms;
+use super::runtime::terms::{proxy_place, terms};
 use crate::model::{
     LoginList, LoginName,
     observation::{DnsAnswer, Holder, Owner, Phase, Refusal, Transfer, Usage, Want},
@@ -49,14 +49,13 @@ pub fn capitalised(text: &str) -> String {
 }
 
 pub fn data_dir(node: &NodeProfile) -> String {
-    node.daemon()
-        .map_or("the runtime's images".into(), |daemon| daemon.data_dir.display().to_string())
+    node.runtime.store_dir().map_or("the runtime's images".into(), |it| it.display().to_string())
 }
 
 pub fn env_source(node: &NodeProfile) -> String {
     let source = match &node.env_source {
-        EnvSource::Daemon(file) => file.display().to_string(),
-        EnvSource::ServiceFiles => text::list(node.distribution.layout().env_files),
+        EnvSource::Daemon(file) => proxy_place(node).unwrap_or_else(|| file.display().to_string()),
+        EnvSource::ServiceFiles => text::list(node.layout().env_files),
         EnvSource::Caller => "the caller's environment".into(),
     };
     if node.what_if.changes_env() { source + ", as the what-if flags change it" } else { source }

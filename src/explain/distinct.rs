@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::PathBuf};
 
 use crate::{
     classify::{self, Message},
-    model::{Cause, Host, Redactor, Reference, Stage, StartSymptom},
+    model::{Cause, Host, Redactor, Reference, Stage, StartSymptom, runtime::RuntimeKind},
 };
 
 /// Bounds the output, and the comparison of each error with every other.
@@ -20,6 +20,7 @@ pub struct PastedError {
     pub mount: Option<PathBuf>,
     /// What kept a container from starting, where the image had been pulled.
     pub start: Option<StartSymptom>,
+    pub runtime: RuntimeKind,
     pub is_bare_tail: bool,
     pub is_passed_over: bool,
     pub line: usize,
@@ -43,6 +44,7 @@ impl PastedError {
             cause: classified.and_then(|found| found.cause),
             host: classified.and_then(|found| found.host.clone()),
             mount: classify::busy_mount(message.text),
+            runtime: classify::runtime(message.text),
             start: classify::start_symptom(message.text),
             is_bare_tail: message.is_bare_tail,
             is_passed_over: message.is_passed_over,

@@ -52,11 +52,20 @@ impl Explanation {
 impl From<PastedError> for Explained {
     fn from(error: PastedError) -> Self {
         let detail = detail(&error);
-        let PastedError { image, stage, cause, host, line, is_bare_tail, is_passed_over, .. } =
-            error;
+        let PastedError {
+            image,
+            stage,
+            cause,
+            host,
+            line,
+            runtime,
+            is_bare_tail,
+            is_passed_over,
+            ..
+        } = error;
         let doubts = Doubts { is_bare_tail, is_passed_over };
         let Advice { summary, fix, unknown } =
-            pasted::advice(stage, cause, detail.as_ref(), doubts);
+            pasted::advice(stage, cause, detail.as_ref(), runtime, doubts);
         let confirm = pasted::confirm_command(stage, image.as_deref());
         Self { image, stage, cause, host, summary, fix: fix.into(), unknown, confirm, line }
     }

@@ -69,6 +69,7 @@ pub enum Topic {
     SandboxImage,
     Mirrors,
     RegistryCa,
+    Rules,
     Proxy,
     TrustedRoots,
     NameServers,
@@ -153,6 +154,7 @@ fn differences(reports: [&Report; 2], pairs: &[[&ImageResult; 2]]) -> Vec<Differ
             add(Topic::RegistryCa, Some(registry), only(cas.each_ref()));
         }
         add(Topic::Proxy, None, only(facts.map(|it| &it.proxy)));
+        add(Topic::Rules, None, only(facts.map(|it| &it.rules)));
         add(Topic::TrustedRoots, None, only(facts.map(|it| &it.roots)));
         add(Topic::NameServers, None, only(facts.map(|it| &it.name_servers)));
         add(Topic::Logins, None, only(facts.map(|it| &it.logins)));
@@ -214,7 +216,7 @@ fn explanation(pair: [&ImageResult; 2], differences: &[Difference]) -> Option<us
 fn suspects(cause: Cause) -> &'static [Topic] {
     use Topic::{
         Clock, DnsAnswers, FreeDisk, Logins, Mirrors, NameServers, Platform, Proxy, Puller,
-        RegistryCa, Runtime, Snapshotter, TrustedRoots,
+        RegistryCa, Rules, Runtime, Snapshotter, TrustedRoots,
     };
     match (cause, cause.stage()) {
         (Cause::Expired | Cause::NotYetValid, _) => &[Clock, DnsAnswers, Proxy, TrustedRoots],
@@ -229,13 +231,16 @@ fn suspects(cause: Cause) -> &'static [Topic] {
             | Cause::UnpackDiskPressure,
             _,
         ) => &[FreeDisk],
+        (Cause::ShortName | Cause::RefusedByPolicy | Cause::PolicyInvalid, _) => &[Rules, Runtime],
         (_, Stage::Runtime) => &[Runtime, Snapshotter],
         (_, Stage::Config) => &[Mirrors, RegistryCa, Logins],
         (_, Stage::Dns) => &[NameServers, DnsAnswers, Proxy],
         (_, Stage::Connect) => &[Proxy, DnsAnswers],
-        (_, Stage::Tls) => &[Mirrors, Proxy, DnsAnswers, Runtime],
+        (_, Stage::Tls) => &[Mirrors, Proxy, DnsAnswers, Rules, Runtime],
         (_, Stage::Auth) => &[Logins, Mirrors],
-        (_, Stage::Manifest | Stage::Layers) => &[Mirrors, Proxy, DnsAnswers, Logins, Runtime],
+        (_, Stage::Manifest | Stage::Layers) => {
+            &[Mirrors, Proxy, DnsAnswers, Logins, Rules, Runtime]
+        }
         (_, Stage::Unpack | Stage::Unmount) => &[Snapshotter, Runtime],
         (_, Stage::Reference | Stage::File | Stage::Unknown(_)) => &[],
     }

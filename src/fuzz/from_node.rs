@@ -3,12 +3,14 @@
 use std::{fs, path::Path, time::Duration};
 
 use crate::{
+    classify,
     model::{
-        Keyring, KeyringFormat, LoginSource, PullSecrets,
+        Keyring, KeyringFormat, LoginSource, PullSecrets, Reference,
         containerd::Rules,
+        docker::ConfigOutline,
         go_duration,
         observation::PullRecord,
-        profile::{Address, Env, ProxySettings, ResolverSettings},
+        profile::{Address, Env, FileState, ProxySettings, ResolverSettings},
     },
     node::{
         containerd::{
@@ -19,6 +21,7 @@ use crate::{
             },
         },
         credentials::records::{self, Claim},
+        crio, docker,
         host::{Flags, Kubelet, Root, parse_threshold},
     },
 };
@@ -65,6 +68,38 @@ pub fn hosts_toml(text: &str) {
             }
             Err(problem) => assert!(!problem.to_string().is_empty()),
         }
+    }
+}
+
+pub fn crio_files(data: &[u8], text: &str) {
+    let image: Reference = "registry.example.test/team/app:1".parse().expect("a name");
+    let file = Path::new("/f");
+    if let Err(problem) = crio::registries_conf::parse(text, file, false) {
+        assert!(!problem.to_string().is_empty());
+    }
+    if let Ok(policy) = crio::policy::Policy::parse(data) {
+        drop(policy.demand(&image, file));
+        assert!(!policy.summary(file).is_empty());
+    }
+    if let Ok(logins) = crio::auth_file::AuthFile::parse(data, file, "") {
+        drop((logins.list(), logins.find(&image)));
+    }
+    let config = crio::config::image_table(text).and_then(|it| crio::config::ImageConfig::of(&it));
+    assert_ne!(config.and_then(|it| it.progress_timeout()), Some(Duration::ZERO));
+    drop(crio::signatures::parse(text));
+    assert!(classify::crio_sources(text).len() <= 65);
+}
+
+/// An entry that is added where the outline says leaves a file that parses.
+pub fn docker_config(text: &str) {
+    let file = FileState { size: text.len() as u64, ..FileState::default() };
+    if docker::config::DaemonConfig::parse(text).is_ok()
+        && let ConfigOutline::Object { offset, has_list: true, is_empty, .. } =
+            docker::config::outline(file, text)
+    {
+        let comma = if is_empty { "" } else { "," };
+        let edited = format!("{}\"a:1\"{comma}{}", &text[..offset], &text[offset..]);
+        assert!(docker::config::DaemonConfig::parse(&edited).is_ok());
     }
 }
 

@@ -14,16 +14,15 @@ use crate::{
         observation::{Format, ProxyTrouble, interpreter},
         profile::Anchor,
     },
-    net::tls::pem::parse_anchors,
     net::{
         proxy_report,
-        tls::{Verifier, summary},
+        tls::{Verifier, pem::parse_anchors, summary},
     },
-    node::containerd::store::{
-        footprint::{self, Space},
-        layer_files::Comparison,
+    node::{
+        containerd::store::layer_files::Comparison,
+        host::{binfmt::Handler, image_archives},
+        layer::{Space, examine},
     },
-    node::host::{binfmt::Handler, image_archives},
     registry::{
         self, Challenge,
         manifest::{self, Config, ManifestKind},
@@ -46,7 +45,9 @@ pub fn challenge(text: &str) {
 
 pub fn layer(data: &[u8]) {
     let space = Space { free_bytes: 1 << 20, block_size: 4096 };
-    assert!(footprint::count(data, space).bytes <= space.free_bytes + space.block_size);
+    let contents = examine(data, &Digest::zero(), space);
+    assert!(contents.footprint.bytes <= space.free_bytes + space.block_size);
+    assert!(contents.flaw.is_none() || contents.diff_id.is_none());
     // In a directory that does not exist, every file of the layer is missing.
     let comparison = Comparison::new("/proc/absent".into(), true);
     let compared = comparison.with_layer(data, &Digest::sha256(data));

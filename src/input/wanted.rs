@@ -1,6 +1,6 @@
 //! What to probe: each image once for each set of logins that its users have for it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
     error::InputError,
@@ -19,6 +19,8 @@ pub struct Wanted {
     pub image: String,
     /// The objects that use it, such as `Job shop/migrate`. Empty for a plain list.
     pub wanted_by: Vec<String>,
+    /// Of those objects, where they name one.
+    pub namespaces: BTreeSet<String>,
     /// Where each of them names it.
     pub sources: Vec<Source>,
     /// The surest way in which any does.
@@ -78,6 +80,9 @@ pub fn all(images: &[Image], secrets: &Secrets) -> Result<Vec<Wanted>, InputErro
                 let object = user.owner.clone().unwrap_or_default();
                 all[place].sources.extend(user.place.clone().map(|place| Source { object, place }));
                 all[place].wanted_by.extend(user.owner.clone());
+                all[place]
+                    .namespaces
+                    .extend(user.object.as_ref().and_then(|it| it.namespace.clone()));
             }
         }
     }

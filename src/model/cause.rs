@@ -69,6 +69,8 @@ causes! {
         CaIgnored = "ca_ignored",
         HostsInvalid = "hosts_invalid",
         HostsIgnored = "hosts_ignored",
+        // The signature policy is missing or does not parse, which fails every pull.
+        PolicyInvalid = "policy_invalid",
         // The settings leave no host that may serve this pull.
         NoHosts = "no_hosts",
         ProxyMissing = "proxy_missing",

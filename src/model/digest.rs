@@ -34,6 +34,11 @@ impl Digest {
         Hasher(self.0.algorithm().clone(), Context::new(algorithm))
     }
 
+    /// The digits alone.
+    pub fn hex(&self) -> &str {
+        self.0.digest()
+    }
+
     /// The algorithm and twelve digits, as people quote it.
     pub fn short(&self) -> String {
         format!("{}:{}", self.0.algorithm(), &self.0.digest()[..12])
@@ -76,6 +81,16 @@ impl Hasher {
         }
         text.parse().expect("a hash has its algorithm's length")
     }
+}
+
+/// The name of each layer's snapshot, which stands for that layer and all below it.
+pub fn chain_ids(diff_ids: &[Digest]) -> impl Iterator<Item = Digest> {
+    diff_ids.iter().scan(None::<Digest>, |below, next| {
+        let chained =
+            below.as_ref().map(|below| Digest::sha256(format!("{below} {next}").as_bytes()));
+        *below = Some(chained.unwrap_or_else(|| next.clone()));
+        below.clone()
+    })
 }
 
 #[cfg(test)]

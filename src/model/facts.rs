@@ -18,6 +18,9 @@ pub struct NodeFacts {
     /// By registry: the CAs that its settings add to the system's.
     pub host_cas: BTreeMap<String, Vec<String>>,
     pub proxy: Vec<String>,
+    /// The runtime's other rules for a pull: short names, blocks and signature policies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
     /// Each is a name and the start of a fingerprint.
     pub roots: Vec<String>,
     pub name_servers: Vec<String>,

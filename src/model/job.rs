@@ -14,6 +14,8 @@ pub struct Job {
     pub pull_policy: PullPolicy,
     pub secrets: Arc<PullSecrets>,
     pub wanted_by: Vec<String>,
+    /// Those of the pods that use it. A runtime may have a policy for each.
+    pub namespaces: Vec<String>,
     /// A container is known to need it. Otherwise the node's sandbox image is probed as containerd
     /// pulls it, with none of kubelet's logins.
     pub is_for_container: bool,
@@ -65,6 +67,7 @@ impl Job {
             pull_policy: PullPolicy::Always,
             secrets: Arc::default(),
             wanted_by: Vec::new(),
+            namespaces: Vec::new(),
             is_for_container: false,
             kubelet_error: None,
             start_failure: None,

@@ -31,6 +31,9 @@ pub struct KindKey {
     /// The keys of kubelet's own logins and providers.
     login_keys: Vec<String>,
     sandbox_image: String,
+    /// The runtime's other rules for a pull, such as a signature policy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<String>,
     /// Stands for the system's roots and each route's own.
     roots: Option<Digest>,
 }
@@ -74,6 +77,7 @@ impl KindKey {
             runtime_logins,
             login_keys: login_keys.map(ToString::to_string).collect(),
             sandbox_image: node.sandbox_image().into(),
+            rules: node.runtime.pull_rules(),
             roots: None,
         }
     }
@@ -119,7 +123,7 @@ impl KindKey {
             self.login_keys.iter().any(|key| key_matches(key, image) || is_for_hub(key));
         let common =
             json!([self.platform, self.runtime_version, self.proxies, self.runtime_logins]);
-        format!("{common} {} {route} {has_login}", json!(self.name_servers))
+        format!("{common} {} {route} {has_login}{}", json!(self.name_servers), self.rules.concat())
     }
 }
 

@@ -117,6 +117,12 @@ pub struct PodDetails {
     pub status: PodStatus,
 }
 
+impl PodDetails {
+    pub fn namespace(&self) -> Option<String> {
+        self.name.as_str().split_once('/').map(|(namespace, _)| namespace.to_owned())
+    }
+}
+
 /// A pod that is not running well, as `why` finds it.
 #[derive(Clone, Debug, Default)]
 pub struct TroubledPod {

@@ -47,6 +47,25 @@ impl FromStr for ImageName {
     }
 }
 
+impl ImageName {
+    /// As written, without its tag and digest.
+    fn written_name(&self) -> &str {
+        let named = self.written.split('@').next().unwrap_or_default();
+        named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(named, |(name, _)| name)
+    }
+
+    /// The same, if it names no registry. Kubelet then means Docker Hub, and a runtime may not.
+    pub fn short_name(&self) -> Option<&str> {
+        let name = self.written_name();
+        name.split_once('/').is_none_or(|(first, _)| !is_registry(first)).then_some(name)
+    }
+
+    /// The same spelling, with another `:tag` or `@digest`.
+    pub fn with_suffix(&self, suffix: &str) -> Option<Self> {
+        format!("{}{suffix}", self.written_name()).parse().ok()
+    }
+}
+
 impl From<Reference> for ImageName {
     fn from(reference: Reference) -> Self {
         Self { written: reference.to_string(), reference }
@@ -158,9 +177,7 @@ impl FromStr for Reference {
             }
             None => (text, None),
         };
-        let is_registry = |first: &str| {
-            first == "localhost" || first.contains(['.', ':']) || has_upper_case(first)
-        };
+
         let (registry, rest) = match named.split_once('/') {
             Some(("index.docker.io", rest)) => ("docker.io", rest),
             Some((first, rest)) if is_registry(first) => (first, rest),
@@ -177,6 +194,10 @@ impl FromStr for Reference {
 }
 
 super::serde_as_text!(Reference);
+
+fn is_registry(first_part: &str) -> bool {
+    first_part == "localhost" || first_part.contains(['.', ':']) || has_upper_case(first_part)
+}
 
 fn has_upper_case(text: &str) -> bool {
     text.bytes().any(|b| b.is_ascii_uppercase())

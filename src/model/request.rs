@@ -79,6 +79,8 @@ pub struct RequestedJob {
     pub depth: Option<Depth>,
     pub pull_policy: PullPolicy,
     pub is_for_container: bool,
+    /// Those of the pods that use it.
+    pub namespaces: Vec<String>,
     /// Indexes into the request's secrets.
     pub secrets: Vec<usize>,
     pub wait: Wait,

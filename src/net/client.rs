@@ -235,7 +235,7 @@ impl Client {
         self.recover(request, peer).await?;
         if Pushback::of(&first) == Some(Pushback::Silence) {
             // Everyone waits for this, and a host that was only overloaded now answers soon.
-            let limit = self.limits().headers.limit.min(SLOW);
+            let limit = self.limits().headers_of(request.load.is_download).limit.min(SLOW);
             return timeout(limit, self.send_now(request, peer, permit)).await.unwrap_or(first);
         }
         let own_refusal = |outcome: Outcome, was_alone| {
@@ -293,7 +293,8 @@ impl Client {
             };
             let began = Instant::now();
             let exchange = connection.exchange(request, self.redactor());
-            match timeout(self.limits().headers.limit, exchange).await {
+            match timeout(self.limits().headers_of(request.load.is_download).limit, exchange).await
+            {
                 Ok(Ok(head)) => {
                     peer.health.note_answer();
                     *lock(&self.short_since) = None;
@@ -350,7 +351,8 @@ impl Client {
 
     /// The fault for a request whose response never began.
     async fn silent(&self, request: &Request, peer: &Peer, connection: &Connection) -> Failed {
-        let (connector, timeout) = (&self.connector, self.limits().headers);
+        let connector = &self.connector;
+        let timeout = self.limits().headers_of(request.load.is_download);
         let look = connector.look_into_silence(request, connection.opening.log.path.peer);
         let (mtu, health) =
             join(look, connector.check_health(request, self.limits().follow_up)).await;

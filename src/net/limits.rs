@@ -18,6 +18,8 @@ pub struct Limits {
     pub timeout: Option<Duration>,
     pub handshake: Duration,
     pub headers: Timeout,
+    /// The same, for a layer.
+    pub download_headers: Timeout,
     pub body: Timeout,
     /// For an experiment after a fault.
     pub follow_up: Duration,
@@ -39,9 +41,20 @@ impl Limits {
             timeout,
             handshake: timeout.unwrap_or(HANDSHAKE),
             headers: wait(for_headers),
+            download_headers: wait(for_headers),
             body: wait(for_body),
             follow_up: timeout.map_or(FOLLOW_UP, |timeout| timeout.min(FOLLOW_UP)),
         }
+    }
+
+    /// For a puller whose limit on a download's progress also ends the wait for its response.
+    #[must_use]
+    pub fn with_progress_from_the_request(self) -> Self {
+        Self { download_headers: self.body, ..self }
+    }
+
+    pub fn headers_of(&self, is_download: bool) -> Timeout {
+        if is_download { self.download_headers } else { self.headers }
     }
 
     pub fn dial(&self, configured: Option<Duration>) -> Duration {

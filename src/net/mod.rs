@@ -11,6 +11,8 @@ mod dns;
 mod follow_up;
 mod gate;
 mod health;
+#[cfg(feature = "node")]
+pub mod insecure;
 mod limits;
 mod off_limits;
 mod opening;

@@ -5,7 +5,12 @@
 pub mod containerd;
 pub mod credentials;
 pub mod cri;
-mod crio;
+#[cfg(feature = "node")]
+pub mod crio;
+#[cfg(feature = "node")]
+pub mod docker;
 pub mod host;
+#[cfg(feature = "node")]
+pub mod layer;
 pub mod puller;
 pub mod walk;

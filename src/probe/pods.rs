@@ -85,6 +85,7 @@ fn job_of(asked: &RequestedJob, secrets: &[FetchedSecret], sandbox_image: &str) 
         pull_policy: asked.pull_policy,
         secrets: Arc::new(PodSecrets(own.collect()).merged()),
         is_for_container: asked.is_for_container,
+        namespaces: asked.namespaces.clone(),
         audit: asked.audit.clone(),
         ..Job::new(image, asked.depth.unwrap_or(Depth::Sample))
     };

@@ -9,7 +9,7 @@ use http::{HeaderValue, Method, header};
 use url::{Url, form_urlencoded};
 
 use super::{
-    RuntimeLogin, Session,
+    ChallengeFrom, RuntimeLogin, Session,
     authorizer::Authorizer,
     challenge::{Challenge, pull_scope},
     redirect::names_port,
@@ -144,10 +144,16 @@ impl Session<'_> {
     }
 
     pub(super) fn login_for(&self, place: &Place) -> Option<Login> {
+        let endpoint = &place.endpoint;
         let login = match (&self.identity, self.runtime_login(place)) {
-            (Identity::Kubelet(login), _) if place.endpoint.takes_kubelets_login => login,
+            (Identity::Anonymous, _) => return None,
+            (Identity::Kubelet(login), _)
+                if endpoint.takes_kubelets_login && !login.secret.is_empty() =>
+            {
+                login
+            }
             (_, Some(RuntimeLogin::Usable(login))) => login,
-            _ => return None,
+            _ => endpoint.own_login.as_ref()?,
         };
         (!login.secret.is_empty()).then(|| {
             login.hide_in(self.redactor());
@@ -221,10 +227,11 @@ impl Session<'_> {
             None => None,
         };
         let service = &authorizer.challenge.service;
-        let client_id = self.rules().token_client_id;
+        let login = authorizer.login.as_ref();
+        let posts = self.rules().posts_passwords || login.is_some_and(|it| it.username.is_empty());
+        let client_id = posts.then_some(self.rules().token_client_id);
         let by_post =
             |login, scopes| Some(post(request.clone(), client_id?, login, service, scopes));
-        let login = authorizer.login.as_ref();
         let ask = async {
             if let Some(login) = login
                 && let Some(request) = by_post(login, scopes)
@@ -316,7 +323,11 @@ impl Session<'_> {
         let quoted = |all: Vec<String>| {
             all.iter().take(16).map(|scope| self.redactor().quote(scope)).collect()
         };
+        let is_unannounced = self.rules().challenge_from != ChallengeFrom::AnyRequest
+            && challenge.is_some()
+            && !lock(&self.log).challenged.contains_key(&place.endpoint.host());
         let denial = Denial {
+            is_unannounced,
             error: self.redactor().quote(error),
             asked: used
                 .filter(|_| token.is_some())

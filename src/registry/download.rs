@@ -11,7 +11,7 @@ use url::Url;
 
 pub use self::budget::Budget;
 use self::resume::Start;
-use super::{Descriptor, Session, send::Hop, session::HostResult};
+use super::{Descriptor, Resumes, Session, send::Hop, session::HostResult};
 use crate::{
     model::{
         Cause, Digest, Host, Quoted,
@@ -28,8 +28,6 @@ mod budget;
 mod resume;
 mod span;
 
-/// containerd's count of resumes that bring nothing.
-const MAX_STUCK: usize = 3;
 const MAX_RESUMES: usize = 1000;
 const MAX_FOREIGN_URLS: usize = 8;
 /// For a blob whose descriptor gives no size.
@@ -49,6 +47,8 @@ pub struct Download<'a> {
     first_break: Option<u64>,
     resumes: usize,
     stuck: usize,
+    /// How much was in hand at the last resume, and when that was.
+    last_resume: Option<(u64, Instant)>,
     range_ignored: bool,
     /// The `Content-Range` of a resume's 206 that did not say rightly where it starts.
     unsure_range: Option<Quoted>,
@@ -100,6 +100,7 @@ impl<'a> Session<'a> {
             first_break: None,
             resumes,
             stuck,
+            last_resume: None,
             range_ignored: false,
             unsure_range: None,
             began: Instant::now(),
@@ -166,11 +167,13 @@ impl<'a> Session<'a> {
                 outcome => return Ok(outcome?),
             }
         }
-        let path = format!(
-            "{}/{}",
-            if want.is_layer_stage() { "blobs" } else { "manifests" },
-            descriptor.digest
-        );
+        let path = match want {
+            _ if want.is_layer_stage() => format!("blobs/{}", descriptor.digest),
+            Want::Manifest { is_child: false, .. } if self.rules().gets_manifest_by_name => {
+                format!("manifests/{}", self.reference.object())
+            }
+            _ => format!("manifests/{}", descriptor.digest),
+        };
         let mut faults = Vec::new();
         let hosts = self.content_hosts();
         for (at, endpoint) in hosts.iter().enumerate() {
@@ -251,15 +254,20 @@ impl Download<'_> {
     }
 
     async fn resume(&mut self, fault: NetFault) -> HostResult<()> {
+        let rule = self.session.rules().resumes;
         match fault.error {
-            NetError::Closed { reset: false, .. } => {}
-            NetError::Closed { .. } => return Err(self.broken(TransferEnd::Reset)),
+            NetError::Closed { reset: true, .. } if rule == Resumes::WhileBytesCome => {
+                return Err(self.broken(TransferEnd::Reset));
+            }
+            NetError::Closed { .. } => {}
             NetError::Silent(silence) => return Err(self.broken(TransferEnd::Silent(silence))),
             _ => return Err(self.hop.place.net_fault(fault)),
         }
         self.first_break.get_or_insert(self.got);
         self.stuck += 1;
-        if self.stuck > MAX_STUCK {
+        let since_last = self.last_resume.replace((self.got, Instant::now()));
+        let since_last = since_last.map(|(got, at)| (self.got - got, at.elapsed()));
+        if !rule.allow(self.resumes, self.stuck, since_last) {
             return Err(self.broken(TransferEnd::Stuck { range_ignored: self.range_ignored }));
         }
         if self.resumes == MAX_RESUMES {
@@ -293,6 +301,9 @@ impl Download<'_> {
             self.unsure_range = Some(content_range);
         }
         self.range_ignored = start == Start::Beginning && !is_partial;
+        if self.range_ignored && rule == Resumes::AfterProgress {
+            return Err(self.broken(TransferEnd::Stuck { range_ignored: true }));
+        }
         self.skip = if start == Start::Beginning { self.got } else { 0 };
         Ok(())
     }
@@ -357,12 +368,12 @@ impl Download<'_> {
             hasher.update(&bytes);
             progress(&bytes);
         }
-        let digest = hasher.finish();
-        if self.is_sample() || digest == self.descriptor.digest {
-            Ok(())
-        } else {
-            Err(self.altered(Some(digest)))
-        }
+        if self.is_sample() { Ok(()) } else { self.check_digest(hasher.finish()) }
+    }
+
+    /// `digest` is that of all that was read.
+    pub fn check_digest(&self, digest: Digest) -> HostResult<()> {
+        if digest == self.descriptor.digest { Ok(()) } else { Err(self.altered(Some(digest))) }
     }
 
     pub(super) async fn read_all(

@@ -30,5 +30,5 @@ pub use manifest::Descriptor;
 pub use plan::Plan;
 pub use refused_logins::{LoginTest, RefusedLogins};
 pub use resolve::Resolved;
-pub use rules::{ChallengeFrom, Fallback, RegistryRules, RuntimeLogin};
+pub use rules::{ChallengeFrom, Fallback, RegistryRules, Resumes, RuntimeLogin};
 pub use session::Session;

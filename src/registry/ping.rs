@@ -3,31 +3,39 @@
 use http::{Method, StatusCode};
 
 use super::{ChallengeFrom, Session, refusal, session::HostResult};
-use crate::model::{
-    Cause,
-    observation::{Detail, Place},
+use crate::{
+    memo::lock,
+    model::{
+        Cause,
+        observation::{Detail, Place},
+    },
 };
 
 impl Session<'_> {
     /// Asks each host once, and only if the puller would.
     pub(super) async fn ping(&self, place: &Place) -> HostResult<()> {
-        if self.rules().challenge_from != ChallengeFrom::Ping {
+        let ChallengeFrom::Ping { must_answer } = self.rules().challenge_from else {
             return Ok(());
-        }
-        self.pings.get(place.endpoint.to_string(), Box::pin(self.send_ping(place))).await
+        };
+        self.pings
+            .get(place.endpoint.to_string(), Box::pin(self.send_ping(place, must_answer)))
+            .await
     }
 
-    async fn send_ping(&self, place: &Place) -> HostResult<()> {
+    async fn send_ping(&self, place: &Place, must_answer: bool) -> HostResult<()> {
         let endpoint = &place.endpoint;
         let mut url = endpoint.url("");
         url.set_path(&format!("{}/", url.path()));
         let request = self.request(endpoint, Method::GET, url, &endpoint.headers);
         let mut hop = self.follow(place, request).await?;
+        lock(&self.log).serves_signatures |=
+            hop.response.header("x-registry-supports-signatures") == Some("1");
         match hop.response.status {
             StatusCode::OK => {}
             StatusCode::UNAUTHORIZED => {
                 self.take_challenge(&hop.place, &hop.response, None, false);
             }
+            _ if !must_answer => {}
             StatusCode::NOT_FOUND => {
                 let took = hop.response.took();
                 return Err(hop.place.fault(Cause::NotAManifest, Detail::PingNotFound, took));

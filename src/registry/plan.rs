@@ -86,6 +86,9 @@ impl Session<'_> {
     pub async fn plan(&self, root: &Descriptor, platform: &Platform) -> Result<Plan, HostFailures> {
         let began = Instant::now();
         let (mut descriptor, mut documents, mut siblings) = (root.clone(), Vec::new(), Vec::new());
+        if self.takes_any_manifest() {
+            descriptor.size = None;
+        }
         let mut plan = loop {
             let depth = documents.len();
             documents.push(descriptor.digest.clone());
@@ -120,7 +123,13 @@ impl Session<'_> {
         let want = Want::Manifest { blob: descriptor.blob(), is_child };
         // A schema 1 digest leaves out the signatures.
         let is_schema1 = ManifestKind::of(&descriptor.media_type) == Some(ManifestKind::Schema1);
-        self.fetch(descriptor, want, MAX_MANIFEST, !is_schema1).await
+        let checks_digest = !is_schema1 && (is_child || !self.takes_any_manifest());
+        self.fetch(descriptor, want, MAX_MANIFEST, checks_digest).await
+    }
+
+    /// Whether the puller asks for the tag itself, and so never sees what a HEAD would say.
+    fn takes_any_manifest(&self) -> bool {
+        self.rules().gets_manifest_by_name && self.reference.tag().is_some()
     }
 
     async fn fetch<'a>(

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use http::{HeaderValue, Method, header};
 
 use super::{
-    Descriptor, Session,
+    Descriptor, Fallback, Session,
     manifest::{self, ManifestKind},
     quota,
     refusal::gist,
@@ -70,8 +70,7 @@ impl Session<'_> {
     pub async fn resolve(&self) -> Result<Resolved, HostFailures> {
         let (path, mut faults) = (format!("manifests/{}", self.reference.object()), Vec::new());
         for endpoint in self.resolvers() {
-            let method = self.rules().resolves_by.clone();
-            let (outcome, is_final) = match self.ask(endpoint, method, &path).await {
+            let (outcome, is_final) = match self.ask(endpoint, Method::HEAD, &path).await {
                 Ok(hop) => {
                     let outcome = self.read_descriptor(hop, &path).await;
                     let is_too_large = |fault: &RegistryFault| {
@@ -80,7 +79,10 @@ impl Session<'_> {
                             Detail::NotAManifest { why: NotAManifest::TooLarge, .. }
                         )
                     };
-                    let is_final = !outcome.as_ref().is_err_and(|fault| is_too_large(fault));
+                    let goes_on = |fault: &RegistryFault| {
+                        is_too_large(fault) || self.rules().fallback == Fallback::NameOnly
+                    };
+                    let is_final = !outcome.as_ref().is_err_and(|fault| goes_on(fault));
                     (outcome, is_final)
                 }
                 Err(fault) => {
@@ -202,11 +204,12 @@ impl Session<'_> {
         )
     }
 
-    /// Each host's fault for a digest, in the order in which containerd meets them.
+    /// Each host's fault for a name that cannot exist, in the order in which the puller meets them.
     /// None if a host claims to have it.
-    pub async fn faults_for_absent_digest(&self) -> Option<Vec<RegistryFault>> {
+    pub async fn faults_for_absent_name(&self) -> Option<Vec<RegistryFault>> {
         let mut faults = Vec::new();
-        for kind in ["manifests", "blobs"] {
+        let tries_blobs = self.rules().fallback == Fallback::EachBlob;
+        for kind in ["manifests"].into_iter().chain(tries_blobs.then_some("blobs")) {
             for endpoint in self.resolvers() {
                 faults.push(
                     *self

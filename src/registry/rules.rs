@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use http::Method;
-
 use crate::model::{Login, LoginSource};
 
 #[derive(Clone, Debug, Default)]
@@ -13,11 +11,15 @@ pub struct RegistryRules {
     pub user_agent: String,
     pub challenge_from: ChallengeFrom,
     pub fallback: Fallback,
-    /// How a tag is first asked for.
-    pub resolves_by: Method,
-    /// A login goes to a token service by POST with this `client_id`, and by GET only if that is
-    /// refused. Without one it always goes by GET.
-    pub token_client_id: Option<&'static str>,
+    /// A HEAD of the name that gets an error is followed by a GET.
+    pub falls_back_to_get: bool,
+    /// The manifest is fetched by the image's tag, and so may be any that the host sends.
+    pub gets_manifest_by_name: bool,
+    pub resumes: Resumes,
+    /// For a POST to a token service, which alone can carry an identity token.
+    pub token_client_id: &'static str,
+    /// A password goes there by POST too, and by GET only if that is refused.
+    pub posts_passwords: bool,
     /// Any host is asked again after one of these.
     pub retried_statuses: &'static [u16],
     /// The wait before that, unless `Retry-After` names one. It doubles. None is no wait at all.
@@ -28,11 +30,15 @@ pub struct RegistryRules {
     pub retries_transport_errors: bool,
     /// The last host is asked again after 500, 503 or 504.
     pub retries_server_errors: bool,
+    /// Any host is asked again for a blob after any server error.
+    pub retries_blobs: bool,
     /// A host that never answers is left for the next one.
     pub leaves_silent_host: bool,
     pub login_follows_to_other_ports: bool,
     /// A host that is tried over TLS first drops to HTTP when port 443 does not answer.
     pub closed_port_falls_back: bool,
+    /// Such a host drops to HTTP after any failure, and the hosts that it names never do.
+    pub any_failure_falls_back: bool,
     pub renews_expired_token: bool,
     pub renews_rejected_token: bool,
     pub converts_schema1: bool,
@@ -62,8 +68,23 @@ pub struct RegistryRules {
 pub enum ChallengeFrom {
     #[default]
     AnyRequest,
-    /// An anonymous `GET /v2/`, which comes first and must answer 200 or 401.
-    Ping,
+    /// An anonymous `GET /v2/`, which comes first.
+    Ping {
+        /// Any status but 200 and 401 fails the pull from that host.
+        must_answer: bool,
+    },
+}
+
+/// When a download that breaks off is taken up again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Resumes {
+    /// After a close and not after a reset, until several in a row bring nothing.
+    #[default]
+    WhileBytesCome,
+    /// Once freely, and then only after a mebibyte or a minute. The host must heed `Range`.
+    AfterProgress,
+    /// This often, however far each gets.
+    AtMost(usize),
 }
 
 /// What is asked of the next host when one fails.

@@ -6,7 +6,8 @@ use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use url::Url;
 
 use super::{
-    ChallengeFrom, Session, authorizer::Authorizer, redirect, refusal, session::HostResult,
+    ChallengeFrom, Session, auth::challenge_of, authorizer::Authorizer, redirect, refusal,
+    session::HostResult,
 };
 use crate::{
     memo::lock,
@@ -112,7 +113,7 @@ impl Session<'_> {
                     return Ok(hop);
                 }
                 401 if may_retry
-                    && rules.challenge_from == ChallengeFrom::AnyRequest
+                    && self.heeds_challenge(&hop)
                     && self.take_challenge(
                         &hop.place,
                         &hop.response,
@@ -136,7 +137,9 @@ impl Session<'_> {
                 }
                 code => {
                     let fault = refusal::fault(&hop.place, hop.response, self.redactor()).await;
-                    if may_retry && request.method == Method::HEAD && page_says_more(&fault) {
+                    let tries_get =
+                        page_says_more(&fault) || (rules.falls_back_to_get && code != 429);
+                    if may_retry && request.method == Method::HEAD && tries_get {
                         request.method = Method::GET;
                         continue;
                     }
@@ -144,7 +147,10 @@ impl Session<'_> {
                         && is_last
                         && !same_status
                         && rules.retries_server_errors;
-                    let is_retried = is_transient || rules.retried_statuses.contains(&code);
+                    let is_blob_error = code >= 500 && place.want.is_layer_stage();
+                    let is_retried = is_transient
+                        || (is_blob_error && rules.retries_blobs)
+                        || rules.retried_statuses.contains(&code);
                     if !(may_retry && is_retried && self.pause_after(&fault, made).await) {
                         return Err(fault);
                     }
@@ -153,6 +159,14 @@ impl Session<'_> {
             }
         }
         unreachable!("the last request is never retried")
+    }
+
+    /// A puller that goes by the ping takes a later challenge only for a scope that its token lacks.
+    fn heeds_challenge(&self, hop: &Hop) -> bool {
+        let lacks_scope =
+            || challenge_of(&hop.response).is_some_and(|it| it.error == "insufficient_scope");
+        self.rules().challenge_from == ChallengeFrom::AnyRequest
+            || (self.rules().renews_rejected_token && hop.authorizer.is_some() && lacks_scope())
     }
 
     /// Waits as the puller would before its next request. False if that is too long for a probe.
@@ -307,6 +321,10 @@ impl Session<'_> {
     }
 
     fn drops_to_http(&self, fault: &NetFault, place: &Place) -> bool {
+        if self.rules().any_failure_falls_back {
+            let is_first_request = !lock(&self.log).hosts.iter().any(|host| host.cause.is_none());
+            return place.role == Role::Endpoint && is_first_request && !fault.is_probe_limit();
+        }
         let is_closed_port = matches!(fault.cause(), Some(Cause::Refused | Cause::ConnectTimeout))
             && !fault.is_proxy_report()
             && place.endpoint.address.host.port().or(place.host.port()).is_none()

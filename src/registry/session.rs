@@ -60,6 +60,8 @@ pub struct SessionLog {
     pub hosts: Vec<HostOutcome>,
     pub quota: Option<u64>,
     pub challenged: BTreeMap<Host, bool>,
+    /// A host has said that it keeps signatures in an API of its own, as OpenShift's does.
+    pub serves_signatures: bool,
 }
 
 impl<'a> Session<'a> {

@@ -8,7 +8,7 @@ use super::{
 use crate::model::{
     Digest, Stage,
     observation::{
-        AttemptFailure, CrossCheck, Detail, Disagreement, Fault, Override, PullAttempt,
+        AttemptFailure, CrossCheck, Detail, Disagreement, Fault, ImageFault, Override, PullAttempt,
         RegistryFault,
     },
     profile::NodeProfile,
@@ -76,9 +76,17 @@ pub fn judge_attempt(attempt: &PullAttempt, node: &NodeProfile) -> AttemptVerdic
     }
 }
 
-/// An image verifier that the probe could not run may yet refuse the pull.
+/// A check of the runtime's that the probe could not make may yet refuse the pull.
 fn unless_unverified(outcome: Outcome, remarks: &[Fault]) -> Outcome {
-    match (&outcome, remarks.iter().find(|remark| matches!(remark, Fault::Verifier(_)))) {
+    match (
+        &outcome,
+        remarks.iter().find(|remark| {
+            matches!(
+                remark,
+                Fault::Verifier(_) | Fault::Runtime(_) | Fault::Image(ImageFault::Encrypted)
+            )
+        }),
+    ) {
         (Outcome::Pass, Some(not_run)) => Outcome::of(not_run.clone()),
         _ => outcome,
     }

@@ -54,6 +54,7 @@ pub fn for_hint(hint: &Hint, route: &Route, node: &NodeProfile) -> Change {
         }
         Hint::OnlyHttpProxy { proxy, no_proxy } => Change::CopyHttpProxy { proxy, no_proxy },
         Hint::NoProxyRange { host, .. } => Change::exempt(&host),
+        Hint::NotReloaded { .. } => Change::ReloadSources,
         Hint::CaElsewhere { host, file, why } => {
             let is_for_one_host = why == UnloadedCa::InHostsDir && route.takes_own_ca(node);
             let endpoint = route.endpoint_for(&host).filter(|_| is_for_one_host);

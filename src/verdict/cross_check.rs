@@ -8,6 +8,7 @@ use crate::model::{
         NetFault, Override, Overrides, Path, PullAttempt, RegistryFault, Want,
     },
     profile::{EnvSource, NodeProfile, Notice, Route},
+    runtime::ReportedError,
 };
 
 #[derive(Clone, Debug)]
@@ -116,7 +117,7 @@ pub fn of_attempt(attempt: &PullAttempt, node: &NodeProfile) -> Comparison {
         }
         _ => None,
     };
-    compare(&attempt.cross_check, lead, node.runtime.ranks_errors())
+    compare(&attempt.cross_check, lead, node.runtime.reported_error())
 }
 
 pub fn overrules(attempt: &PullAttempt, node: &NodeProfile) -> bool {
@@ -124,9 +125,13 @@ pub fn overrules(attempt: &PullAttempt, node: &NodeProfile) -> bool {
 }
 
 /// `lead` is the fault that the probe met in resolving the name, if any.
-pub fn compare(check: &CrossCheck, lead: Option<&RegistryFault>, ranks_errors: bool) -> Comparison {
+pub fn compare(
+    check: &CrossCheck,
+    lead: Option<&RegistryFault>,
+    reported: ReportedError,
+) -> Comparison {
     let comparison = check.answer.as_deref().map_or(Comparison::NoAnswer, |answer| {
-        let expected = expected_error(&answer.predicted, ranks_errors);
+        let expected = expected_error(&answer.predicted, reported);
         let stage = answer.classified.stage;
         let expects_no_http = expected.is_some_and(|fault| fault.stage().is_transport());
         if answer.predicted.iter().any(|fault| fault.cause == Cause::ProbeLimit) {
@@ -139,7 +144,7 @@ pub fn compare(check: &CrossCheck, lead: Option<&RegistryFault>, ranks_errors: b
             // A 401 with no reason is a status to 2.x, which then outranks the other hosts' 404.
             Comparison::Agrees
         } else {
-            daemon_failed(answer, &check.overrides, ranks_errors)
+            daemon_failed(answer, &check.overrides, reported)
         }
     });
     match comparison {
@@ -166,13 +171,16 @@ fn met_the_same_hang_up(answer: &DaemonAnswer, lead: Option<&RegistryFault>) -> 
 }
 
 /// The fault that the daemon should report, or None if that is a host's own status such as 404.
-/// 2.x puts a status before any failure to connect or log in; 1.x gives its first error but 404.
-fn expected_error(predicted: &[RegistryFault], ranks_errors: bool) -> Option<&RegistryFault> {
+fn expected_error(predicted: &[RegistryFault], reported: ReportedError) -> Option<&RegistryFault> {
     let is_status = |fault: &RegistryFault| fault.status().is_some() && fault.stage() > Stage::Auth;
-    if ranks_errors {
-        predicted.first().filter(|_| !predicted.iter().any(is_status))
-    } else {
-        predicted.iter().find(|fault| fault.cause != Cause::ManifestNotFound)
+    match reported {
+        ReportedError::HighestRanking => {
+            predicted.first().filter(|_| !predicted.iter().any(is_status))
+        }
+        ReportedError::First => {
+            predicted.iter().find(|fault| fault.cause != Cause::ManifestNotFound)
+        }
+        ReportedError::Last => predicted.last().filter(|fault| !is_status(fault)),
     }
 }
 
@@ -212,7 +220,11 @@ fn was_predicted(DaemonAnswer { classified, predicted, .. }: &DaemonAnswer) -> b
 }
 
 /// The daemon failed before any host gave it a status, and the probe did not expect that.
-fn daemon_failed(answer: &DaemonAnswer, overrides: &Overrides, ranks_errors: bool) -> Comparison {
+fn daemon_failed(
+    answer: &DaemonAnswer,
+    overrides: &Overrides,
+    reported: ReportedError,
+) -> Comparison {
     let (found, said) = (&answer.classified, answer.said.clone());
     let unnamed =
         if found.stage == Stage::Auth { Cause::NoCredentials } else { Cause::RuntimePullFailed };
@@ -224,8 +236,12 @@ fn daemon_failed(answer: &DaemonAnswer, overrides: &Overrides, ranks_errors: boo
     if let Some(host) = reached.find(|host| is_named(host) && !overrides.covers(host)) {
         return Comparison::Retry(host.clone(), Override::Fails(cause, said));
     }
-    // 1.x names its first failing host, and a later one may yet work.
-    let cause = if !ranks_errors && answer.hosts > 1 { Cause::RuntimeDisagrees } else { cause };
+    // The error is one host's, and another may yet work.
+    let cause = if reported != ReportedError::HighestRanking && answer.hosts > 1 {
+        Cause::RuntimeDisagrees
+    } else {
+        cause
+    };
     overruling(Disagreement::Fails { cause, host: found.host.clone(), said })
 }
 

@@ -112,7 +112,8 @@ pub fn containerd(node: &mut NodeProfile) -> &mut ContainerdProfile {
 
 /// Any host but [`UPSTREAM`] is a mirror.
 pub fn endpoint(host: &str) -> Arc<Endpoint> {
-    let mut endpoint = Endpoint::foreign(&format!("https://{host}").parse().unwrap());
+    let foreign = Endpoint::foreign(&format!("https://{host}").parse().unwrap());
+    let mut endpoint = Endpoint::at(foreign.address);
     (endpoint.is_mirror, endpoint.address.path) = (host != UPSTREAM, "/v2".into());
     Arc::new(endpoint)
 }
@@ -122,6 +123,7 @@ pub fn route() -> Route {
         registry: Host::new(UPSTREAM, None),
         endpoints: Ok(vec![endpoint(UPSTREAM)]),
         source: None,
+        after_reload: None,
         files: RouteFiles::Containerd(HostsFiles {
             hosts_file: format!("/etc/containerd/certs.d/{UPSTREAM}/hosts.toml").into(),
             ..HostsFiles::default()

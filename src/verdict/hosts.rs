@@ -1,11 +1,12 @@
 //! Which host's fault leads when every host has failed.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::Note;
 use crate::model::{
-    Stage,
-    observation::{AttemptFailure, HostFailures, PullAttempt, RegistryFault, Role},
+    Cause, Stage,
+    observation::{AttemptFailure, HostFailures, PullAttempt, RegistryFault, Role, Want},
+    profile::Endpoint,
 };
 
 /// A miss that takes this long costs every pull real time.
@@ -20,6 +21,43 @@ pub fn lead(attempt: &PullAttempt) -> Option<&RegistryFault> {
             .or_else(|| broken_promise(failures, attempt))
             .unwrap_or(lead),
     )
+}
+
+/// The sources on which the runtime starts the pull again after `attempt`, which was made on
+/// `sources` and failed past the image's name.
+pub fn sources_after<'a>(
+    attempt: &PullAttempt,
+    sources: &'a [Arc<Endpoint>],
+    tries_each_for_manifest: bool,
+) -> Option<&'a [Arc<Endpoint>]> {
+    let resolver = &attempt.hosts.iter().find(|host| host.cause.is_none())?.endpoint;
+    let lacks_manifest = match attempt.failure.as_ref()? {
+        AttemptFailure::Hosts(failures) => {
+            let fault = Some(leading_fault(failures)).filter(|fault| !fault.is_probe_limit())?;
+            matches!(fault.place.want, Want::Manifest { is_child: false, .. })
+        }
+        AttemptFailure::Other(fault) if fault.cause() == Cause::RefusedByPolicy => false,
+        AttemptFailure::Other(_) => return None,
+    };
+    let later = &sources[sources.iter().position(|it| Arc::ptr_eq(it, resolver))? + 1..];
+    let starts_anew =
+        |it: &Arc<Endpoint>| it.starts_pull_anew || (lacks_manifest && tries_each_for_manifest);
+    Some(&later[later.iter().position(starts_anew)?..])
+}
+
+/// One attempt, of a pull that failed on one source and was then started again on later ones. If
+/// those do not even have the name, the first fault is the one to fix.
+pub fn joined(first: PullAttempt, second: PullAttempt) -> PullAttempt {
+    let (mut kept, other, other_is_first) =
+        if second.digest.is_some() { (second, first, true) } else { (first, second, false) };
+    kept.survived.extend(other.survived);
+    if let Some(AttemptFailure::Hosts(failures)) = other.failure {
+        kept.survived.extend(failures.faults);
+    }
+    kept.downloaded_bytes += other.downloaded_bytes;
+    let at = if other_is_first { 0 } else { kept.connections.len() };
+    kept.connections.splice(at..at, other.connections);
+    kept
 }
 
 pub fn leading_fault(failures: &HostFailures) -> &RegistryFault {

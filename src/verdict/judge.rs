@@ -85,6 +85,9 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
         match outcome.problem() {
             _ if is_other_runtime && is_settled_by_cri(pull, node) => warnings.push(*gap),
             None => outcome = Outcome::Incomplete(gap),
+            Some(met) if is_other_runtime && kubelet_error::confirms(pull, &met.fault) => {
+                warnings.push(*gap);
+            }
             // That runtime has its own mirrors, CAs and proxy, so it may not meet this fault.
             Some(met) if is_other_runtime && !matches!(met.fault, Fault::Interrupted) => {
                 stopped_at = Some(met.fault.stage()).filter(|&stage| stage > Stage::Runtime);
@@ -136,8 +139,9 @@ fn judge_walk(
     let of_route = walk.route.notices.iter().filter(|notice| would_change(notice, faults()));
     let notices = of_node.chain(of_route).cloned().chain(unusable);
     warnings.extend(notices.map(Fault::Notice).map(Problem::from));
-    if let Err(bad) = &walk.route.endpoints {
-        return Outcome::of(Fault::BadFile(bad.clone()));
+    if let Err(fault) = &walk.route.endpoints {
+        warnings.extend(walk.hints.iter().cloned().map(Problem::from));
+        return Outcome::of(fault.clone().into());
     }
     let Some(at) = logins::furthest(attempts) else { return Outcome::of(Fault::Interrupted) };
     let others = attempts

@@ -101,6 +101,23 @@ pub fn suspects(error: &KubeletError, blobs: &[Candidate<'_>]) -> Vec<(Suspicion
     ranked
 }
 
+/// Whether `fault` is one of the image or the registry, which any client would meet, and kubelet's
+/// error is the same. It then holds on a runtime whose settings are not known.
+pub(super) fn confirms(pull: &Pull, fault: &Fault) -> bool {
+    let Some(error) = pull.kubelet_error.as_ref().and_then(|it| it.classified.as_ref()) else {
+        return false;
+    };
+    let is_the_servers = fault.stage() >= Stage::Auth
+        || matches!(fault.cause(), Cause::Expired | Cause::NameMismatch);
+    let is_same_host =
+        error.host.as_ref().zip(fault.host()).is_none_or(|(a, b)| a.name() == b.name());
+    let is_same_cause = match error.cause {
+        Some(cause) => cause == fault.cause(),
+        None => error.stage == Stage::Auth && fault.stage() == Stage::Auth,
+    };
+    is_the_servers && is_same_host && is_same_cause
+}
+
 /// A pod that kubelet cannot pull for gets no pass, unless containerd has since made the pull.
 pub(super) fn withhold_pass(outcome: Outcome, pull: &Pull) -> Outcome {
     match (outcome, &pull.kubelet_error) {

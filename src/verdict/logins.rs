@@ -73,7 +73,7 @@ pub fn with_other_logins(
         problem.notes.push(Note::WorksAnonymously(lead.place.login.clone()));
     }
     let depends_on_login = |fault: &RegistryFault| login_may_change(fault, &walk.attempts[at]);
-    if depends_on_login(lead) {
+    if depends_on_login(lead) && lead.place.endpoint.takes_kubelets_login {
         problem.notes.extend(misplaced_logins::notes(lead, &walk.route.registry, &walk.logins));
     }
     problem.notes.push(Note::Overview);

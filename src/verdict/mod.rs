@@ -8,6 +8,8 @@ pub mod audit;
 pub mod cannot_start;
 pub mod change;
 pub mod containerd;
+#[cfg(feature = "node")]
+pub mod crio;
 pub mod cross_check;
 pub mod damage;
 pub mod downloads;
@@ -18,6 +20,8 @@ pub mod from_caller;
 pub mod held;
 pub mod hints;
 pub mod hosts;
+#[cfg(feature = "node")]
+pub mod in_probe;
 mod judge;
 pub mod kubelet_error;
 pub mod logins;

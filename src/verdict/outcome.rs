@@ -136,11 +136,12 @@ fn proves_failure(fault: &Fault) -> bool {
             | DaemonFault::Unfollowed(_)
             | DaemonFault::Interrupted => false,
             DaemonFault::Unreachable(_) => true,
-            DaemonFault::Runtime(fault) => fault.stops_every_pull(),
+            DaemonFault::Runtime(fault) => fault.fails_the_pull(),
         },
         // A daemon that is back, or only slow, has not failed the next pull.
         Fault::DaemonLost(lost) => lost.cause() == Cause::RuntimeUnreachable,
         Fault::BadFile(bad) => !bad.is_probe_limit(),
+        Fault::Runtime(fault) => fault.fails_the_pull(),
         Fault::Registry(fault) => !fault.is_probe_limit(),
         Fault::File(fault) => !fault.is_probe_limit(),
         Fault::Disagreement(Disagreement::Fails { cause, .. }) => *cause != Cause::RuntimeDisagrees,
@@ -167,6 +168,7 @@ fn proves_failure(fault: &Fault) -> bool {
         | Fault::Forecast(_)
         | Fault::Detour(_)
         | Fault::NoRuntimeToPull
+        | Fault::DownloadsHidden
         | Fault::AtContainerStart(..)
         | Fault::Start(_)
         | Fault::Scanners(_)

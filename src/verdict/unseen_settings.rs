@@ -15,7 +15,11 @@ pub fn withhold_verdict(
     route: &Route,
     node: &NodeProfile,
 ) -> (Outcome, Option<Problem>) {
-    let Some(notice) = unseen_setting(attempt.is_confirmed, route, node) else {
+    let withholds_a_pass =
+        |notice: &&Notice| matches!(notice, Notice::Runtime(own) if own.withholds_a_pass());
+    let in_doubt =
+        route.notices.iter().find(withholds_a_pass).filter(|_| matches!(outcome, Outcome::Pass));
+    let Some(notice) = unseen_setting(attempt.is_confirmed, route, node).or(in_doubt) else {
         return (outcome, None);
     };
     let withheld = Outcome::incomplete(Fault::Notice(notice.clone()));
@@ -45,6 +49,7 @@ fn unseen_setting<'a>(
         // Not even the node's files are in sight.
         Notice::HiddenDaemon if !node.has_host_root => true,
         Notice::HiddenDaemon | Notice::OtherNetwork | Notice::Unreadable { .. } => !is_confirmed,
+        Notice::Runtime(notice) => notice.hides_the_way(),
         _ => notice.is_other_image_service(),
     })
 }

@@ -8,9 +8,10 @@ use super::{
 };
 
 /// Where an enum chooses between the runtimes. ARCHITECTURE.md says what a new one adds to each.
-const DISPATCH: [&str; 6] = [
+const DISPATCH: [&str; 7] = [
     "model/runtime.rs",
     "node/puller/choice.rs",
+    "node/puller/inspect.rs",
     "node/puller/runtime.rs",
     "node/walk/runtime.rs",
     "diagnose/runtime/terms.rs",

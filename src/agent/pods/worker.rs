@@ -190,6 +190,7 @@ impl Pods<'_> {
             pull_policy: task.wait.pull_policy(key.policy),
             secrets: Arc::new(secrets.merged()),
             is_for_container: !key.is_sandbox,
+            namespaces: vec![key.namespace.clone()],
             kubelet_error,
             start_failure,
             ..Job::new(&key.image, if is_stuck { Depth::Sample } else { Depth::Manifest })

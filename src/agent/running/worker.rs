@@ -245,6 +245,7 @@ impl<'a> RunningImages<'a> {
         let job = Job {
             secrets: Arc::new(secrets.merged()),
             is_for_container: true,
+            namespaces: subject.secrets.iter().map(|own| own.namespace.clone()).collect(),
             ..Job::new(&subject.image, Depth::Manifest)
         };
         Some(self.agent.probe_for_tenant(&job, None, PROBE_LIMIT, PROBE_BYTES).await?.0.result)

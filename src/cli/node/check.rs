@@ -35,6 +35,7 @@ pub async fn run(args: CheckArgs) -> Outcome {
         jobs.push(Job {
             is_for_container: !wanted.wanted_by.is_empty(),
             wanted_by: wanted.wanted_by,
+            namespaces: wanted.namespaces.into_iter().collect(),
             secrets: wanted.secrets.into(),
             ..job(wanted.image, depth, &args.probe)
         });

@@ -30,6 +30,7 @@ pub async fn run(name: &str, args: &CheckArgs) -> Outcome {
             pull_policy: args.probe.pull_policy.unwrap_or(image.pull_policy),
             secrets: if image.uses_pull_secrets() { secrets.clone() } else { Arc::default() },
             is_for_container: image.uses_pull_secrets(),
+            namespaces: pod.namespace().into_iter().collect(),
             wanted_by: image.users.iter().map(ToString::to_string).collect(),
             ..probe::job(image.image.clone(), Depth::Full, &args.probe)
         };

@@ -29,6 +29,8 @@ pub const VOCABULARY: Vocabulary = Vocabulary {
     range_fix: "Set concurrent_layer_fetch_buffer = 0 in containerd's config, or have the registry \
                 take Range. containerd 2.1.0 to 2.1.2 always send it, so upgrade those.",
     decoder: "containerd 2",
+    unverified: "skip_verify",
+    has_host_options: true,
 };
 
 /// Where a change to containerd's config lasts. Distributions write the file itself at each start.

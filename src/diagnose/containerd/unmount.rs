@@ -9,6 +9,7 @@ use crate::{
         Cause, Finding, Quoted,
         containerd::ContainerdNode,
         observation::{BusyMount, HeldFiles, Hold, Holder},
+        runtime::RuntimeProfile,
         text,
     },
 };
@@ -156,6 +157,11 @@ pub fn leaked(mounts: &[Quoted], node: &ContainerdNode<'_>) -> Finding {
         "Earlier pulls left {count} under {}, so an unmount has failed here before.",
         directory.display()
     );
+    let finding = Finding::new(Cause::Leaked, summary).with("mounts", mounts);
+    // Behind another runtime, the restart would be that one's, and release nothing.
+    if !matches!(node.runtime, RuntimeProfile::Containerd(_)) {
+        return finding.fix("The probe leaves them alone. Release each with umount -l.");
+    }
     let lead = "The probe leaves them alone. Release each with umount -l, or restart:";
-    Finding::new(Cause::Leaked, summary).with("mounts", mounts).remedy(lead, Remedy::Reload, node)
+    finding.remedy(lead, Remedy::Reload, node)
 }

@@ -50,19 +50,7 @@ pub fn fault(
         StoreFault::NoSpace { proof, usage, .. } => {
             disk::no_space(cause, &what, proof, usage.as_ref(), node)
         }
-        StoreFault::WrongDiffId { expected, got } => {
-            let summary = format!(
-                "{} downloads whole, but unpacks to something else than the image's config says.",
-                capitalised(&what)
-            );
-            Finding::new(cause, summary)
-                .with("diff_id_expected", expected)
-                .with("diff_id_got", got)
-                .fix(
-                    "The image was put together wrongly, or its layer's media type names the \
-                     wrong compression. Build and push it again.",
-                )
-        }
+        StoreFault::WrongDiffId { expected, got } => odd_image::wrong_diff_id(&what, expected, got),
         StoreFault::WrongDigest(_) => {
             Finding::new(cause, format!("containerd did not store {what} as it was sent."))
                 .fix("Check the node's disk and memory for errors.")

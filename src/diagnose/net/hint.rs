@@ -1,5 +1,7 @@
 //! A proxy or a CA that is on the node, where the runtime does not look.
 
+use std::{path::Path, sync::Arc};
+
 use crate::{
     diagnose::{
         context::PullContext,
@@ -7,9 +9,9 @@ use crate::{
         words::{capitalised_puller, env_source, puller},
     },
     model::{
-        Finding,
+        Cause, Finding,
         observation::{Hint, UnloadedCa},
-        profile::NodeProfile,
+        profile::{Endpoint, NodeProfile, Route},
     },
     verdict::change,
 };
@@ -18,10 +20,10 @@ pub fn hint(hint: &Hint, pull: &PullContext<'_>) -> Finding {
     let PullContext { node, route, .. } = *pull;
     let host = if let Hint::CaElsewhere { host, .. } = hint { host } else { &route.registry };
     let change = change::for_hint(hint, route, node);
-    describe(hint, node).make_change(Some(&change), host, Some(route), node)
+    describe(hint, route, node).make_change(Some(&change), host, Some(route), node)
 }
 
-fn describe(hint: &Hint, node: &NodeProfile) -> Finding {
+fn describe(hint: &Hint, route: &Route, node: &NodeProfile) -> Finding {
     let found =
         |summary: String| Finding::new(hint.cause(), summary).with("environment", env_source(node));
     match hint {
@@ -45,6 +47,7 @@ fn describe(hint: &Hint, node: &NodeProfile) -> Finding {
              {range}: Go matches ranges only against hosts written as addresses.",
             host.name()
         )),
+        Hint::NotReloaded { file } => not_reloaded(file, route, node),
         Hint::CaElsewhere { host, file, why } => {
             let summary = format!(
                 "{} would verify {host}, but {} does not load it: {}.",
@@ -55,6 +58,26 @@ fn describe(hint: &Hint, node: &NodeProfile) -> Finding {
             Finding::new(hint.cause(), summary).with("file", file)
         }
     }
+}
+
+fn not_reloaded(file: &Path, route: &Route, node: &NodeProfile) -> Finding {
+    let sources = |endpoints: &[Arc<Endpoint>]| {
+        let source = |endpoint: &Arc<Endpoint>| {
+            let insecure = if endpoint.tls.files.skip_verify { " (insecure)" } else { "" };
+            format!("{}{insecure}", endpoint.host())
+        };
+        let all: Vec<_> = endpoints.iter().map(source).collect();
+        if all.is_empty() { "no host".into() } else { all.join(", then ") }
+    };
+    let summary = format!(
+        "{} has an edit that the running {} has not loaded. For this image it tries {}; after a \
+         reload it will try {}.",
+        file.display(),
+        terms(node).name,
+        sources(route.endpoints.as_deref().unwrap_or_default()),
+        sources(route.after_reload.as_ref().map_or(&[], |pending| &pending.endpoints))
+    );
+    Finding::new(Cause::ConfigStale, summary).about(file.display()).with("file", file)
 }
 
 fn why_unloaded(why: UnloadedCa, node: &NodeProfile) -> String {

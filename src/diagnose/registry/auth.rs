@@ -5,8 +5,8 @@ use crate::{
     diagnose::{
         catalog,
         context::PullContext,
-        runtime::terms::{config_file, mirror_login, release, terms, upgrade_for_tokens},
-        words::{self, puller},
+        runtime::terms::{config_file, own_login, release, terms, upgrade_for_tokens},
+        words::{self, capitalised_puller, puller},
     },
     model::{
         Cause, Finding, LoginName, LoginProblem, LoginSource, Mistake, Quoted, SecretFlaw, Stage,
@@ -67,7 +67,7 @@ fn replace_login(fault: &RegistryFault) -> &'static str {
 fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> String {
     let (registry, file) = (&pull.reference.registry, login_file(pull));
     let host = &fault.place.endpoint.address.host;
-    let place = mirror_login(host, pull.node);
+    let place = own_login(host, pull.logins.is_sandbox, pull.node);
     match pull.node.puller {
         Puller::Runtime if pull.logins.is_sandbox => {
             format!(
@@ -82,6 +82,11 @@ fn give_login(lead: &str, fault: &RegistryFault, pull: &PullContext<'_>) -> Stri
             )
         }
         Puller::OnBehalf => format!("{lead} the pod an image pull secret for {registry}."),
+        Puller::Runtime if !fault.place.endpoint.takes_kubelets_login => format!(
+            "{lead} {runtime} itself a login for {host}, as {place}. It sends a pod's pull secret \
+             only to the registry in the image's name, and never to another host.",
+            runtime = terms(pull.node).name
+        ),
         Puller::Runtime if fault.place.endpoint.is_mirror => {
             format!(
                 "{lead} the mirror a login, as {place}. Kubelet picks logins by the image's \
@@ -116,6 +121,16 @@ pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) ->
         );
         return found(summary).with("file", config_file(pull.node)).fix(fix);
     }
+    if denial.is_unannounced {
+        let summary = format!(
+            "{host} wants a login for the image, and asks for none at GET /v2/. {} learns how to \
+             log in from that answer alone, so it never sends one.",
+            capitalised_puller(pull.node)
+        );
+        let fix =
+            "Have the registry, or the proxy before it, answer /v2/ with 401 and its challenge.";
+        return with_refusal(found(summary).fix(fix), &denial.refusal);
+    }
     let finding = match (fault.cause, denial.scheme) {
         (Cause::InsufficientScope, _) => insufficient_scope(fault, pull),
         (Cause::TokenService, _) if denial.token_had_worked => token_expired(fault, pull),
@@ -133,8 +148,12 @@ pub fn denied(fault: &RegistryFault, denial: &Denial, pull: &PullContext<'_>) ->
         ))
         .fix(format!(
             "Something in front of the registry probably wants a login of its own. Exempt /v2/ \
-             from it, or send its key with header in {hosts}.",
-            hosts = terms(pull.node).hosts_file
+             from it{}.",
+            if terms(pull.node).has_host_options {
+                format!(", or send its key with header in {}", terms(pull.node).hosts_file)
+            } else {
+                String::new()
+            }
         ))
         .hosts_come_from(pull.node),
         (_, Some(scheme)) => {

@@ -125,7 +125,7 @@ fn wrong_media_type(fault: &RegistryFault, media_type: &Quoted, pull: &PullConte
                 hosts = terms(pull.node).hosts_file
             ))
             .hosts_come_from(pull.node)
-    } else if endpoint.address.path == "/v2" {
+    } else if endpoint.address.path == "/v2" || !terms(pull.node).has_host_options {
         finding.fix(
             "A login page, captive portal or web UI probably answers in the registry's place. \
              Check the host and port, and that /v2/ reaches the registry.",

@@ -8,7 +8,7 @@ use crate::{
         words::{self, capitalised},
     },
     model::{
-        Cause, Finding, Quoted,
+        Cause, Digest, Finding, Quoted,
         observation::{Compression, Refusal, RegistryFault, Role, Want},
         profile::{NodeProfile, Route},
     },
@@ -119,4 +119,19 @@ pub fn hub_never_asked(finding: Finding, route: Option<&Route>, node: &NodeProfi
          site. If the node can reach Docker Hub, the smaller fix is to write \
          https://registry-1.docker.io there."
     ))
+}
+
+/// `what` is the layer.
+pub fn wrong_diff_id(what: &str, expected: &Digest, got: &Quoted) -> Finding {
+    let summary = format!(
+        "{} downloads whole, but unpacks to something else than the image's config says.",
+        capitalised(what)
+    );
+    Finding::new(Cause::DiffIdMismatch, summary)
+        .with("diff_id_expected", expected)
+        .with("diff_id_got", got)
+        .fix(
+            "The image was put together wrongly, or its layer's media type names the wrong \
+         compression. Build and push it again.",
+        )
 }

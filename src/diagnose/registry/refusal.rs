@@ -189,7 +189,7 @@ fn doubt_mirror_path(
     refusal: &Refusal,
     node: &NodeProfile,
 ) -> Finding {
-    if refusal.url.as_str().matches("/v2/").count() > 1 {
+    if refusal.url.as_str().matches("/v2/").count() > 1 && terms(node).has_host_options {
         finding
             .fix(format!(
                 "The path holds /v2 twice, so its {hosts} entry probably needs override_path = \

@@ -136,7 +136,7 @@ pub fn broken(fault: &RegistryFault, transfer: &Transfer, node: &NodeProfile) ->
         ),
         _ => finding.fix(
             "Look for a timeout on a proxy, firewall or load balancer, or for packet loss. On a \
-             slow link, lower max_concurrent_downloads or use a nearer mirror.",
+             slow link, download fewer layers at once, or use a nearer mirror.",
         ),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     place,
-    plan::{Edit, Plan, Step},
+    plan::{Edit, JsonAddition, Plan, Step},
 };
 use crate::{
     diagnose::runtime::terms::broken_config,
@@ -19,12 +19,18 @@ pub fn cautions(plan: &Plan, cause: Cause, node: &NodeProfile) -> Vec<String> {
     if plan.restarts() && place::restart(node).is_some() {
         cautions.extend(broken_config(node).or_else(|| pending_config(plan, cause, node)));
         cautions.extend(pending_variables(node).filter(|_| !plan.is_pending_edit));
+    } else if plan.loads_config() {
+        cautions.extend(broken_config(node));
     }
     cautions
 }
 
 fn linked_file(step: &Step) -> Option<String> {
-    let Step::Edit(Edit { file, save_as: None, .. }) = step else { return None };
+    let (Step::Edit(Edit { file, save_as: None, .. })
+    | Step::AddToJson(JsonAddition { at: Some((file, _)), .. })) = step
+    else {
+        return None;
+    };
     file.is_linked.then(|| {
         format!(
             "{} is a link, or has a hard link. Check what else reads that file before you edit it.",

@@ -14,6 +14,8 @@ pub enum Remedy<'a> {
     Restart,
     /// A restart that is the whole fix.
     Reload,
+    /// Have a daemon that can do so read its registry settings again, with no restart.
+    ReloadSources,
     /// Add a CA to the system's roots.
     TrustCa(Ca<'a>),
     SetEnv(EnvChange<'a>),

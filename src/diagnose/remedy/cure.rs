@@ -1,7 +1,11 @@
 //! Which script cures a failure, where a warning explains it.
 
 use crate::{
-    model::{Cause, Finding, Mistake, Stage, observation::Fault, profile::Notice},
+    model::{
+        Cause, Finding, Mistake, Stage,
+        observation::{Fault, Hint},
+        profile::Notice,
+    },
     verdict::Problem,
 };
 
@@ -11,6 +15,7 @@ use crate::{
 /// `warnings` are the findings of `problems`.
 pub fn with_cure(failure: Finding, warnings: &[Finding], problems: &[Problem]) -> Finding {
     let order = [
+        Cause::ConfigStale,
         Cause::HostsIgnored,
         Cause::UnknownSetting,
         Cause::CaIgnored,
@@ -51,6 +56,7 @@ fn explains(warning: &Finding, fault: &Fault, failure: &Finding) -> bool {
     use Cause::{ClientCertRequired, Handshake, PlainHttp, UnknownAuthority};
     let is_cut_off = matches!(failure.stage, Stage::Dns | Stage::Connect);
     match warning.cause {
+        Cause::ConfigStale => matches!(fault, Fault::Hint(Hint::NotReloaded { .. })),
         Cause::HostsIgnored | Cause::UnknownSetting => {
             let is_for_all = matches!(fault, Fault::Notice(Notice::Runtime(notice)) if notice.is_for_every_registry());
             let is_about_host =

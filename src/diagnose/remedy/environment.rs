@@ -194,7 +194,7 @@ fn in_drop_in(variables: &[(String, Value)], daemon: &DaemonProfile, node: &Node
 }
 
 /// A name that sorts after all that are there.
-fn next_drop_in(directory: &Path, existing: &[String]) -> PathBuf {
+pub fn next_drop_in(directory: &Path, existing: &[String]) -> PathBuf {
     let last = existing.iter().max().map_or("", String::as_str);
     let numbered = (1..100).map(|number| format!("{DROP_IN}{number:02}.conf"));
     let after_last = || format!("{}_pullprobe.conf", last.trim_end_matches(".conf"));

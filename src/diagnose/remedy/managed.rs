@@ -33,7 +33,7 @@ impl Finding {
                     endpoint.address.path != "/v2",
                 ),
             },
-            Remedy::Restart | Remedy::Reload | Remedy::Run(_) => {
+            Remedy::Restart | Remedy::Reload | Remedy::ReloadSources | Remedy::Run(_) => {
                 return self.fix(lead).lines(restart(node));
             }
         };
@@ -47,7 +47,10 @@ impl Finding {
         node: &NodeProfile,
     ) -> Self {
         let call = match remedy {
-            Remedy::Restart | Remedy::Reload | Remedy::Run(Command::DetachMount(_)) => {
+            Remedy::Restart
+            | Remedy::Reload
+            | Remedy::ReloadSources
+            | Remedy::Run(Command::DetachMount(_)) => {
                 return self.fix(lead).line(bottlerocket::REBOOT);
             }
             Remedy::TrustCa(ca) | Remedy::SetOnHost { setting: HostSetting::Ca(ca), .. } => {

@@ -1,6 +1,6 @@
 //! The steps that make the change which `verdict` chose, and which a rehearsal tries.
 
-use super::{Ca, EnvChange, HostSetting, Remedy, then_restart};
+use super::{Ca, EnvChange, HostSetting, Remedy, place::containers_go_on, then_restart};
 use crate::{
     diagnose::words::puller,
     model::{
@@ -76,8 +76,12 @@ impl Finding {
                 }
             }
             Change::ReloadRoots => {
-                let lead = "Make it load them again with a restart; running containers go on:";
-                self.remedy(lead, Remedy::Reload, node)
+                let lead =
+                    format!("Make it load them again with a restart{}:", containers_go_on(node));
+                self.remedy(&lead, Remedy::Reload, node)
+            }
+            Change::ReloadSources => {
+                self.remedy("If that edit is meant, reload it:", Remedy::ReloadSources, node)
             }
             // A person must choose the port, weigh the mirror or handle the password.
             Change::SetScheme { to: Scheme::Https, .. }

@@ -33,7 +33,7 @@ pub fn units(node: &NodeProfile) -> (String, Option<String>) {
 
 /// `name` of the unit that starts the runtime, and of the worker's too if the role is not known.
 fn by_unit(node: &NodeProfile, name: impl Fn(&str) -> String) -> (String, Option<String>) {
-    let layout = node.distribution.layout();
+    let layout = node.layout();
     match (node.daemon().and_then(|daemon| daemon.unit.as_ref()), layout.units) {
         (Some(unit), _) => (name(unit.as_str()), None),
         (None, Some([server, worker])) => (name(server), Some(name(worker))),
@@ -65,17 +65,37 @@ pub fn restart(node: &NodeProfile) -> Option<String> {
 pub fn then_restart(node: &NodeProfile) -> String {
     match owner(node) {
         Owner::Caller => String::new(),
+        Owner::Daemon(_) if node.runtime.is_managed_by_cluster() => String::new(),
+        Owner::Daemon(_) if node.restart_stops_containers() => {
+            format!("; then drain the node and restart {}", in_prose(units(node)))
+        }
         Owner::OtherRuntime => "; then restart the runtime".into(),
         Owner::Daemon(Distribution::Talos) => {
             "; then apply the machine config and reboot, with talosctl".into()
         }
         Owner::Daemon(Distribution::Bottlerocket) => "; then reboot, with apiclient".into(),
-        Owner::Daemon(Distribution::MicroK8s) => format!(
-            "; then restart {}",
-            node.distribution.layout().snap_service.unwrap_or_default()
-        ),
+        Owner::Daemon(Distribution::MicroK8s) => {
+            format!("; then restart {}", node.layout().snap_service.unwrap_or_default())
+        }
         Owner::Daemon(_) => format!("; then restart {}", in_prose(units(node))),
     }
+}
+
+/// The end of a sentence that asks for a restart, where that stops no container.
+pub fn containers_go_on(node: &NodeProfile) -> &'static str {
+    if node.restart_stops_containers() { "" } else { "; running containers go on" }
+}
+
+/// The paragraph before any other restart.
+pub fn drain_first(node: &NodeProfile) -> Option<&'static str> {
+    node.restart_stops_containers().then_some(
+        "A restart of this daemon stops every container on the node, so drain the node first.",
+    )
+}
+
+/// The line that has the daemon read its registry settings again.
+pub fn reload(node: &NodeProfile) -> String {
+    format!("systemctl reload {}", units(node).0)
 }
 
 /// Where the puller's environment is set.
@@ -89,7 +109,7 @@ pub fn env_file(node: &NodeProfile) -> String {
         Owner::Daemon(Distribution::Bottlerocket) => {
             "settings.network (https-proxy and no-proxy)".into()
         }
-        Owner::Daemon(Distribution::MicroK8s) => node.distribution.layout().env_files[0].into(),
+        Owner::Daemon(Distribution::MicroK8s) => node.layout().env_files[0].into(),
         Owner::Daemon(Distribution::K3s) => of_unit("/etc/systemd/system/", ".service.env"),
         Owner::Daemon(Distribution::Rke2) => of_unit("/etc/default/", ""),
         Owner::Daemon(Distribution::K0s | Distribution::Stock) => {

@@ -56,6 +56,7 @@ impl Plan {
         self.steps.iter().filter_map(|step| match step {
             Step::Copy { to: file, .. }
             | Step::Create { file, .. }
+            | Step::AddToJson(JsonAddition { file, .. })
             | Step::Link { link: file, .. } => Some(&**file),
             Step::Edit(edit) => Some(edit.save_as.as_deref().unwrap_or(&edit.file.path)),
             _ => None,
@@ -64,6 +65,11 @@ impl Plan {
 
     pub fn only_restarts(&self) -> bool {
         matches!(self.steps[..], [Step::Restart])
+    }
+
+    /// Whether the daemon reads files that the plan has not written.
+    pub fn loads_config(&self) -> bool {
+        self.restarts() || self.steps.iter().any(|step| matches!(step, Step::Reload))
     }
 
     pub fn restarts(&self) -> bool {
@@ -90,6 +96,9 @@ pub enum Step {
     RebuildBundle(TrustTool),
     Restart,
     RestartWithNewUnit,
+    /// The daemon reads its registry settings again, and goes on running.
+    Reload,
+    AddToJson(JsonAddition),
     Run(Task),
     /// A person must do this, so the plan has no script.
     ByHand {
@@ -125,6 +134,16 @@ pub enum Input {
     CaAt(PathBuf),
     ClientCertificate,
     ClientKey,
+}
+
+/// JSON has no comments and need have no line breaks, so it is edited by offset.
+pub struct JsonAddition {
+    pub file: PathBuf,
+    /// The file as the probe found it, and where `text` goes. None if `text` is the whole new file.
+    pub at: Option<(FileState, usize)>,
+    pub text: String,
+    /// The same for a person, as a sentence that leads to `text`.
+    pub advice: String,
 }
 
 pub struct Edit {

@@ -62,6 +62,8 @@ fn part(step: &Step, plan: &Plan, node: &NodeProfile) -> Option<Part> {
         Step::RebuildBundle(tool) => service::rebuild_bundle(*tool),
         Step::Restart => service::restart(node, false),
         Step::RestartWithNewUnit => service::restart(node, true),
+        Step::Reload => service::reload(node),
+        Step::AddToJson(addition) => files::add_to_json(addition),
         Step::Run(task) => service::run(task),
         Step::ByHand { .. } => return None,
     })

@@ -19,7 +19,9 @@ impl Finding {
     pub(in crate::diagnose) fn follow(self, lead: &str, plan: &Plan, node: &NodeProfile) -> Self {
         let cautions = cautions(plan, self.cause, node);
         let script = script::write(plan, node).filter(|_| cautions.is_empty());
-        let mut finding = cautions.into_iter().fold(Self { script, ..self }, Self::fix).fix(lead);
+        let drain = place::drain_first(node).filter(|_| plan.restarts()).map(String::from);
+        let mut finding =
+            cautions.into_iter().chain(drain).fold(Self { script, ..self }, Self::fix).fix(lead);
         let (mut is_in_file, mut has_copied) = (false, false);
         for step in &plan.steps {
             let (mut paragraph, lines) = words(step, node);
@@ -66,6 +68,10 @@ fn words(step: &Step, node: &NodeProfile) -> (Option<String>, Vec<String>) {
         Step::Create { file, lines } => {
             return (Some(format!("Create {} with:", file.display())), shown(lines));
         }
+        Step::AddToJson(addition) => {
+            return (Some(addition.advice.clone()), vec![addition.text.clone()]);
+        }
+        Step::Reload => vec![place::reload(node)],
         Step::Edit(edit) => return (Some(edit_advice(edit)), shown(&edit.lines)),
         Step::ByHand { advice, lines } => return (Some(advice.clone()), lines.clone()),
         Step::MakeHostsDir(directory) => vec![format!("mkdir -p {}", path_word(directory))],

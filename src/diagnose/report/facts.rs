@@ -31,6 +31,7 @@ pub fn facts(node: &NodeProfile, survey: &SettingsSurvey, roots: &RootSurvey) ->
         host_cas: cas.filter(|(_, cas)| !cas.is_empty()).collect(),
         proxy: proxies.chain(no_proxy).map(line).collect(),
         roots: names(&roots.system),
+        rules: node.runtime.pull_rules().into_iter().map(line).collect(),
         name_servers: settings::name_servers(&node.resolver).map(line).collect(),
         kind: KindKey::new(node, survey, |_| false).with_roots(roots),
         logins: survey.logins.iter().map(words::login_list).chain(own_logins).map(line).collect(),

@@ -57,6 +57,8 @@ impl Wording<'_> {
             (Fault::DaemonLost(lost), _) => daemon::lost(lost, node),
             (Fault::Interrupted, _) => daemon::interrupted(),
             (Fault::NoRuntimeToPull, _) => daemon::cannot_pull(node),
+            (Fault::DownloadsHidden, _) => daemon::downloads_hidden(node),
+            (Fault::Runtime(fault), pull) => dispatch::runtime_fault(fault, pull, node),
             (Fault::NeverPull, _) => pod::never_pulled(node),
             (Fault::NeverPullWithheld, _) => pod::never_pulled_and_withheld(),
             (Fault::DidNotRecur(error), _) => kubelet_error::did_not_recur(error),

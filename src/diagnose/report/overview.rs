@@ -1,7 +1,7 @@
 //! How each host and each identity fared, and the hosts that a firewall must let through.
 
 use crate::{
-    diagnose::{context::PullContext, words},
+    diagnose::{context::PullContext, runtime::dispatch, words},
     model::{
         Attempt, Cause, Finding, Stage, Status,
         observation::{Event, HostOutcome, PullAttempt, RegistryWalk},
@@ -66,7 +66,7 @@ impl Overview<'_> {
             finding = finding.with("identities", identities);
         }
         let needed = self.hosts_needed(finding.cause, pull);
-        finding.with("hosts_needed", needed)
+        dispatch::about_route(finding, pull).with("hosts_needed", needed)
     }
 
     /// Empty unless a firewall may be in the way, of the leading host or of another that was tried.

@@ -90,7 +90,7 @@ impl Rehearsed<'_> {
         let paragraphs = match &self.effect {
             _ if !is_about_this_image => vec![old, outcome],
             Effect::Fails(_) => {
-                if !change.depends_on_image() {
+                if !change.depends_on_image() || *change == Change::ReloadSources {
                     finding.script = None;
                 }
                 vec![self.what_is_left(problem), outcome]
@@ -213,6 +213,7 @@ impl Rehearsed<'_> {
             }
             Change::TrustCa { file, .. } => format!("with {} among the roots", file.display()),
             Change::ReloadRoots => "with the roots that a restart would load".into(),
+            Change::ReloadSources => "with the hosts that a reload would give it".into(),
             Change::CopyLogin { key, needed, .. } => {
                 format!("with the login for {key} under the key {needed}")
             }
@@ -288,6 +289,7 @@ impl Rehearsed<'_> {
                     then_restart(self.wording.node)
                 )
             }
+            Change::ReloadSources => "A reload alone is not enough.".into(),
             Change::TrustCa { .. } | Change::ReloadRoots => {
                 "That CA alone is not enough, so first mend what the rehearsal met.".into()
             }

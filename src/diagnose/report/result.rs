@@ -164,7 +164,10 @@ fn findings(
 /// The last pull counts: one that failed on a stand-in parent is made again in full.
 fn reused(trail: &[TrailEntry]) -> Option<Reused> {
     trail.iter().rev().find_map(|entry| match entry.event {
-        Event::LayersRead { check: LayerCheck::Stored { reused, .. }, .. } => Some(reused),
+        Event::LayersRead {
+            check: check @ (LayerCheck::Stored { .. } | LayerCheck::VerifiedAbove(_)),
+            ..
+        } => Some(check.reused()),
         _ => None,
     })?
 }

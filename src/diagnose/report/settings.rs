@@ -13,7 +13,7 @@ use crate::{
         observation::{DaemonFault, Fault, KubeletSummary, SettingsSurvey, ShellVariable},
         profile::{
             ANY_REGISTRY, Endpoint, NodeProfile, Proxy, RESOLV_CONF, ResolverSettings, Route,
-            Threshold,
+            RouteFault, Threshold,
         },
         text,
     },
@@ -55,7 +55,7 @@ fn node_settings(node: &NodeProfile, survey: &SettingsSurvey) -> Vec<Setting> {
         .runtime_logins
         .iter()
         .map(|it| format!("{capitalised}'s own, for {it}", capitalised = terms(node).capitalised));
-    let mut settings = vec![Setting::new("distribution", [node.distribution.layout().name], None)];
+    let mut settings = vec![Setting::new("distribution", [node.layout().name], None)];
     settings.extend(dispatch::settings(node, survey));
     settings.extend([
         Setting::new("proxy", proxies.chain(no_proxy), Some(&words::env_source(node))),
@@ -112,9 +112,10 @@ fn shell_variable(
 fn route_setting(route: &Route) -> Setting {
     let hosts = match &route.endpoints {
         Ok(endpoints) => endpoints.iter().map(|it| endpoint(it)).collect(),
-        Err(bad) => {
+        Err(RouteFault::File(bad)) => {
             vec![format!("every pull fails: {}: {}", bad.path.display(), file_problem(bad))]
         }
+        Err(fault) => vec![format!("every pull fails: {}", fault.cause())],
     };
     let registry = registry_name(route);
     let source = route.source.as_ref().map(|source| source as &dyn AsRef<Path>);

@@ -83,7 +83,7 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
             format!("issued by {issuer}, {left} left")
         }
         Event::Handshake { .. } if pull.is_none() => "not verified (--no-verify)".into(),
-        Event::Handshake { .. } => "not verified (skip_verify)".into(),
+        Event::Handshake { .. } => format!("not verified ({})", terms(node).unverified),
         Event::Admitted(access) => admitted(access),
         Event::Redirected { status, to, to_plain_http, .. } => {
             format!("{status} to {}{to}", if *to_plain_http { "http://" } else { "" })
@@ -100,7 +100,7 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
             let layers = text::count(*layers, "layer");
             let what = match check {
                 LayerCheck::FirstBytes => format!("first bytes of {layers}"),
-                LayerCheck::Verified => format!("{layers} verified"),
+                LayerCheck::Verified | LayerCheck::VerifiedAbove(_) => format!("{layers} verified"),
                 LayerCheck::Stored { bytes, .. } => format!("{} stored", text::bytes(*bytes)),
             };
             let from = if hosts.is_empty() { "" } else { " from " };
@@ -121,6 +121,9 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
         Event::FileBegan { size: None } => "first bytes".into(),
         Event::FileFailed(fault) => file::brief(fault, node),
         Event::RegistryFailed(fault) => brief::registry(fault, node),
+        Event::Stopped(Stage::Reference) if reference.is_some() => {
+            format!("{runtime} does not complete this short name")
+        }
         Event::Stopped(Stage::Reference) => "not an image name".into(),
         Event::Stopped(Stage::Runtime) => {
             format!("{runtime} cannot pull for kubelet")
@@ -132,7 +135,7 @@ fn detail(event: &Event, pull: Option<&Pull>, node: &NodeProfile) -> String {
 }
 
 fn reuse(check: LayerCheck) -> String {
-    let LayerCheck::Stored { reused: Some(reused), .. } = check else { return String::new() };
+    let Some(reused) = check.reused() else { return String::new() };
     let layers = text::count(reused.layers as usize, "layer");
     format!("; reused {layers} ({}) that the node has", text::bytes(reused.bytes))
 }

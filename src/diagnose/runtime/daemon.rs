@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::terms::terms;
 use crate::{
-    diagnose::{remedy::Remedy, words},
+    diagnose::{
+        remedy::{Remedy, containers_go_on},
+        words,
+    },
     model::{
         Cause, Finding,
         observation::{CallFailure, DaemonLost},
@@ -40,11 +43,15 @@ pub fn denied(uid: u32, node: &NodeProfile) -> Finding {
 pub fn unreachable(failure: &CallFailure, node: &NodeProfile) -> Finding {
     let is_gone = matches!(failure, CallFailure::Gone(_));
     let (state, lead) = match failure {
-        CallFailure::Gone(_) => ("is not running", "Start it, and see in its log why it stopped:"),
+        CallFailure::Gone(_) => {
+            ("is not running", "Start it, and see in its log why it stopped:".into())
+        }
         CallFailure::Refused(_) | CallFailure::Hung(_) | CallFailure::Unfinished(_) => (
             "is hung",
-            "Look in its log for what it waits on (often a disk or a mount), then restart it; \
-             running containers go on:",
+            format!(
+                "Look in its log for what it waits on (often a disk or a mount), then restart it{}:",
+                containers_go_on(node)
+            ),
         ),
     };
     let summary = format!(
@@ -54,7 +61,7 @@ pub fn unreachable(failure: &CallFailure, node: &NodeProfile) -> Finding {
     Finding::new(Cause::RuntimeUnreachable, summary)
         .with("socket", node.runtime.socket())
         .with("error", describe(failure))
-        .remedy(lead, if is_gone { Remedy::Reload } else { Remedy::Restart }, node)
+        .remedy(&lead, if is_gone { Remedy::Reload } else { Remedy::Restart }, node)
 }
 
 pub fn describe(failure: &CallFailure) -> String {
@@ -109,4 +116,11 @@ pub fn cannot_pull(node: &NodeProfile) -> Finding {
         format!("pullprobe IMAGE --runtime-pull needs {runtime}'s CRI plugin, and none answers.");
     Finding::new(Cause::RuntimeAbsent, summary)
         .fix(format!("Run as root on a node whose {runtime} serves CRI, or leave the flag out."))
+}
+
+pub fn downloads_hidden(node: &NodeProfile) -> Finding {
+    let summary =
+        format!("{} does not show the downloads that it has under way.", terms(node).capitalised);
+    Finding::new(Cause::RuntimeAbsent, summary)
+        .fix("Read its log. To see whether an image's download stalls, run pullprobe IMAGE.")
 }

@@ -2,7 +2,10 @@
 
 use super::terms::terms;
 use crate::{
-    diagnose::{brief, catalog, remedy::Remedy},
+    diagnose::{
+        brief, catalog,
+        remedy::{Remedy, containers_go_on},
+    },
     model::{
         Cause, Finding, Host, Quoted, Stage,
         observation::{Disagreement, RegistryFault},
@@ -23,7 +26,8 @@ pub fn disagreement(disagreement: &Disagreement, node: &NodeProfile) -> Finding 
             );
             let lead = format!(
                 "To find out, run pullprobe IMAGE --runtime-pull on the node. Or restart \
-                 {runtime}; running containers go on:"
+                 {runtime}{}:",
+                containers_go_on(node)
             );
             Finding::new(disagreement.cause(), summary)
                 .with("config", node.daemon().map(|daemon| &daemon.config_files))
@@ -70,8 +74,9 @@ fn fails(cause: Cause, host: Option<&Host>, said: &Quoted, node: &NodeProfile) -
     if stale.is_empty() {
         return finding.fix(catalog::entry(cause).fix);
     }
-    let lead = "Its config changed after it started, so restart it; running containers go on:";
-    finding.with("changed_since_start", stale).remedy(lead, Remedy::Reload, node)
+    let lead =
+        format!("Its config changed after it started, so restart it{}:", containers_go_on(node));
+    finding.with("changed_since_start", stale).remedy(&lead, Remedy::Reload, node)
 }
 
 fn gets_past(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Finding {
@@ -97,6 +102,6 @@ fn gets_past(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Findin
     );
     Finding::new(Cause::RuntimeDisagrees, summary)
         .with("probe_saw", brief::registry(fault, node))
-        .with(terms(node).said_key, format!("{said} (asked for a digest that cannot exist)"))
+        .with(terms(node).said_key, format!("{said} (asked for an image that cannot exist)"))
         .fix(fix)
 }

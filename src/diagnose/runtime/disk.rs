@@ -54,6 +54,15 @@ pub fn no_space(
         .fix(fix)
 }
 
+/// The runtime's own directory, unless the disk is that of another which a pull writes to.
+fn directory_of(usage: Option<&Usage>, node: &NodeProfile) -> String {
+    let root = node.runtime.store_dir();
+    match usage.filter(|usage| root.is_some_and(|root| !usage.path.starts_with(root))) {
+        Some(usage) => usage.path.display().to_string(),
+        None => data_dir(node),
+    }
+}
+
 fn cannot_fit(
     cause: Cause,
     what: &str,
@@ -71,7 +80,7 @@ fn cannot_fit(
     let summary = format!(
         "The file system of {} has {lack} to {verb} {what}, so a pull fails with \"no space left \
          on device\". The probe counted this, and did not fill the disk.",
-        data_dir(node)
+        directory_of(usage, node)
     );
     Finding::new(cause, summary)
         .with("directory", usage.map(|usage| &usage.path))

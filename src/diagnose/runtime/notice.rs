@@ -6,7 +6,7 @@ use super::terms::{hosts_source, terms};
 use crate::{
     diagnose::{
         context::PullContext,
-        remedy::Remedy,
+        remedy::{Remedy, containers_go_on},
         words::{capitalised_puller, env_source, puller},
     },
     model::{
@@ -68,8 +68,8 @@ pub fn notice(
                 file.display(),
                 text::duration(*newer_by)
             );
-            let lead = "If the change matters, restart; running containers go on:";
-            about_file(cause, summary, file).remedy(lead, Remedy::Reload, node)
+            let lead = format!("If the change matters, restart{}:", containers_go_on(node));
+            about_file(cause, summary, file).remedy(&lead, Remedy::Reload, node)
         }
         Notice::ProxyMalformed { variable } => {
             let summary = format!(
@@ -156,6 +156,9 @@ pub fn file_problem(bad: &BadFile) -> &str {
         (FileProblem::NoKey, _) => "it holds no private key",
         (FileProblem::UnsupportedKey, _) => "the probe cannot sign with this kind of key",
         (FileProblem::KeyMismatch, _) => "the key does not belong to the certificate",
+        (FileProblem::HalfOfAPair, _) => {
+            "a .cert and a .key count as a pair, and the other one is missing"
+        }
     }
 }
 
@@ -183,8 +186,21 @@ pub fn bad_file(bad: &BadFile, pull: &PullContext<'_>) -> Finding {
         "{puller} cannot load the {kind} {path}: {problem}. That fails every pull from \
          {registry}, whichever of its hosts the file is for."
     );
-    let fix = "Put the file there, in PEM form, or take out the setting that names it. No restart \
-               is needed.";
+    let is_lone = matches!(bad.problem, FileProblem::HalfOfAPair | FileProblem::NoKey);
+    let fix = match bad.path.extension().and_then(|extension| extension.to_str()) {
+        Some("cert") if is_lone => {
+            "If it is a CA, rename it to end in .crt. If it is a client certificate, put its \
+             key beside it, as .key. No restart is needed."
+        }
+        Some("key") if bad.problem == FileProblem::HalfOfAPair => {
+            "Take the key out of that directory. Or, if the registry wants a client \
+             certificate, put that beside it, as .cert. No restart is needed."
+        }
+        _ => {
+            "Put the file there, in PEM form, or take out the setting that names it. No restart \
+             is needed."
+        }
+    };
     let finding = about_file(bad.cause(), summary, &bad.path).with("named_in", &pull.route.source);
     mend_hosts(finding, fix, "Put the file there in PEM form, or correct the setting", pull.node)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::vocabulary::{GENERIC, Vocabulary};
 use crate::{
-    diagnose::{containerd::place, remedy::then_restart},
+    diagnose::{containerd::place, crio, docker, remedy::then_restart},
     model::{
         Host,
         containerd::{ContainerdNode, Rule},
@@ -17,12 +17,18 @@ use crate::{
 fn is_containerds_pull(node: &NodeProfile) -> bool {
     match node.runtime {
         RuntimeProfile::Containerd(_) | RuntimeProfile::Absent => true,
+        RuntimeProfile::Crio(_) | RuntimeProfile::Docker(_) => false,
         RuntimeProfile::Unfollowed(_) => node.puller == Puller::Caller,
     }
 }
 
 pub fn terms(node: &NodeProfile) -> &'static Vocabulary {
-    if is_containerds_pull(node) { &place::VOCABULARY } else { &GENERIC }
+    match node.runtime {
+        RuntimeProfile::Crio(_) => &crio::VOCABULARY,
+        RuntimeProfile::Docker(_) => &docker::VOCABULARY,
+        _ if is_containerds_pull(node) => &place::VOCABULARY,
+        _ => &GENERIC,
+    }
 }
 
 /// The name and the version of the release whose rules are followed.
@@ -31,7 +37,7 @@ pub fn release(node: &NodeProfile) -> String {
         RuntimeProfile::Containerd(containerd) => {
             format!("containerd {}", containerd.rules.version)
         }
-        RuntimeProfile::Unfollowed(_) | RuntimeProfile::Absent => terms(node).name.into(),
+        _ => terms(node).name.into(),
     }
 }
 
@@ -51,27 +57,50 @@ pub fn upgrade_for_tokens(node: &NodeProfile) -> &'static str {
 pub fn config_file(node: &NodeProfile) -> Option<&Path> {
     match &node.runtime {
         RuntimeProfile::Containerd(containerd) => Some(&containerd.config_file),
-        RuntimeProfile::Unfollowed(_) | RuntimeProfile::Absent => None,
+        _ => None,
     }
 }
 
 /// What the files of hosts are generated from, where they are.
 pub fn hosts_source(node: &NodeProfile) -> Option<String> {
-    place::hosts_source(&ContainerdNode::of(node)?)
+    match &node.runtime {
+        RuntimeProfile::Containerd(_) => place::hosts_source(&ContainerdNode::of(node)?),
+        RuntimeProfile::Crio(crio) if crio.is_openshift => {
+            Some(crio::openshift::HOSTS_SOURCE.into())
+        }
+        _ => None,
+    }
 }
 
-/// Where the login for `mirror` goes. It completes "Give the mirror a login, as …".
-pub fn mirror_login(mirror: &Host, node: &NodeProfile) -> String {
-    if is_containerds_pull(node) {
-        place::mirror_login(mirror, node)
-    } else {
-        "an entry in the runtime's own auth file".into()
+/// Where the runtime's own login for `host` goes. It completes "Give the mirror a login, as …".
+pub fn own_login(host: &Host, is_for_sandbox: bool, node: &NodeProfile) -> String {
+    match &node.runtime {
+        RuntimeProfile::Crio(crio) => crio::own_login(host, is_for_sandbox, crio),
+        RuntimeProfile::Docker(_) => docker::OWN_LOGIN.into(),
+        _ if is_containerds_pull(node) => place::mirror_login(host, node),
+        _ => "an entry in the runtime's own auth file".into(),
+    }
+}
+
+/// Where the runtime's proxy is set, if that is not its service's environment.
+pub fn proxy_place(node: &NodeProfile) -> Option<String> {
+    match &node.runtime {
+        RuntimeProfile::Crio(crio) if crio.is_openshift => Some(crio::openshift::PROXY.into()),
+        RuntimeProfile::Docker(docker) => docker::proxy_place(docker),
+        _ => None,
     }
 }
 
 /// Where a route's hosts are changed, and what must then be restarted.
 pub fn route_file(route: &Route, node: &NodeProfile) -> String {
-    let RouteFiles::Containerd(files) = &route.files;
+    let RouteFiles::Containerd(files) = &route.files else {
+        let file = route
+            .source
+            .as_ref()
+            .map_or(terms(node).hosts_file.into(), |it| it.display().to_string());
+        return hosts_source(node)
+            .unwrap_or(format!("{file}; then reload {}", node.layout().daemon));
+    };
     let generated = hosts_source(node).map(|source| source + &then_restart(node));
     generated.unwrap_or_else(|| place::route_file(route, files, node))
 }
@@ -83,5 +112,14 @@ pub fn tried_hosts_dirs(directories: &str) -> String {
 
 /// A caution, if the daemon would not come back whole from a restart.
 pub fn broken_config(node: &NodeProfile) -> Option<String> {
-    place::broken_config(&ContainerdNode::of(node)?)
+    let file = match &node.runtime {
+        RuntimeProfile::Containerd(_) => return place::broken_config(&ContainerdNode::of(node)?),
+        RuntimeProfile::Crio(crio) => &crio.registries.invalid.as_ref()?.0,
+        RuntimeProfile::Docker(docker) if docker.config.is_invalid() => &docker.config_file,
+        _ => return None,
+    };
+    let (file, runtime) = (file.display(), terms(node).name);
+    Some(format!(
+        "Correct {file} first. As it is on disk, {runtime} does not load it, and cannot start."
+    ))
 }

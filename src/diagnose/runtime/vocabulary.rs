@@ -26,6 +26,10 @@ pub struct Vocabulary {
     pub range_fix: &'static str,
     /// The releases that undo a `Content-Encoding`.
     pub decoder: &'static str,
+    /// The setting with which a host's certificate is not verified.
+    pub unverified: &'static str,
+    /// Its settings can give a host headers, and a path before `/v2`.
+    pub has_host_options: bool,
 }
 
 /// For a runtime that the probe does not follow.
@@ -43,4 +47,6 @@ pub const GENERIC: Vocabulary = Vocabulary {
     loose_ca: "a loose certificate counts only as *.crt, in the registry's own directory",
     range_fix: "Have the registry take Range.",
     decoder: "the runtime",
+    unverified: "insecure",
+    has_host_options: false,
 };

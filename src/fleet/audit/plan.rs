@@ -159,6 +159,10 @@ impl Jobs {
             });
             request.jobs.len() - 1
         });
+        let namespaces = &mut request.jobs[at].namespaces;
+        if !namespaces.contains(&planned.workload.namespace) {
+            namespaces.push(planned.workload.namespace.clone());
+        }
         Probe { kind, job: at }
     }
 

@@ -29,6 +29,7 @@ pub(super) struct StuckPull {
     pub error: Option<KubeletError>,
     pub wait: Wait,
     is_being_pulled: bool,
+    namespace: String,
 }
 
 /// Pulls of one image, with the same logins and the same error.
@@ -171,6 +172,7 @@ fn stuck_pulls(at: usize, pod: &TroubledPod) -> impl Iterator<Item = StuckPull> 
             },
             wait: pull.wait.clone(),
             is_being_pulled: pod.being_pulled.contains(&pull.image),
+            namespace: pod.identity.namespace.clone(),
         })
     })
 }
@@ -193,6 +195,7 @@ fn add_job(
         depth,
         pull_policy: pull.wait.pull_policy(pull.image.pull_policy),
         is_for_container,
+        namespaces: vec![pull.namespace.clone()],
         secrets: secrets.map(|secret| request.add_secret(secret)).collect(),
         wait: pull.wait.clone(),
         is_being_pulled: pull.is_being_pulled,

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::ContainerdProfile;
-use crate::model::{profile::NodeProfile, runtime::RuntimeProfile};
+use crate::model::profile::NodeProfile;
 
 /// A node's profile together with its containerd's, for code that needs both.
 #[derive(Clone, Copy)]
@@ -15,8 +15,7 @@ pub struct ContainerdNode<'a> {
 impl<'a> ContainerdNode<'a> {
     /// None on a node without containerd.
     pub fn of(node: &'a NodeProfile) -> Option<Self> {
-        let RuntimeProfile::Containerd(containerd) = &node.runtime else { return None };
-        Some(Self { node, containerd })
+        Some(Self { node, containerd: node.runtime.containerd()? })
     }
 }
 

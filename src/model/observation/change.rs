@@ -27,6 +27,8 @@ pub enum Change {
     TrustCa { file: PathBuf, why: UnloadedCa, endpoint: Option<Address> },
     /// Restart the daemon, so that it loads the roots that its files now hold.
     ReloadRoots,
+    /// Have the daemon load the sources that its files now name.
+    ReloadSources,
     /// File the login that `source` has under `key` under `needed` too.
     CopyLogin { source: LoginSource, key: Quoted, needed: Host },
 }
@@ -43,7 +45,7 @@ impl Change {
 
     /// Whether its effect on one repository says nothing about another.
     pub fn depends_on_image(&self) -> bool {
-        matches!(self, Self::LeaveOutMirror(_) | Self::CopyLogin { .. })
+        matches!(self, Self::LeaveOutMirror(_) | Self::CopyLogin { .. } | Self::ReloadSources)
     }
 
     pub fn restarts_daemon(&self) -> bool {
@@ -54,7 +56,10 @@ impl Change {
             | Self::Exempt(_)
             | Self::ReloadRoots => true,
             Self::TrustCa { endpoint, .. } => endpoint.is_none(),
-            Self::SetScheme { .. } | Self::LeaveOutMirror(_) | Self::CopyLogin { .. } => false,
+            Self::SetScheme { .. }
+            | Self::LeaveOutMirror(_)
+            | Self::CopyLogin { .. }
+            | Self::ReloadSources => false,
         }
     }
 }

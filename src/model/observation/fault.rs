@@ -7,7 +7,8 @@ use super::{
 };
 use crate::model::{
     Cause, Host, InvalidReference, KubeletError, LoginProblem, Quoted, Stage,
-    profile::{BadFile, Notice},
+    profile::{BadFile, Notice, RouteFault},
+    runtime::RuntimeFault,
 };
 
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ pub enum Fault {
     MalformedSecret(LoginProblem),
     Notice(Notice),
     BadFile(BadFile),
+    /// One that only a certain runtime's settings can give.
+    Runtime(RuntimeFault),
     Hint(Hint),
     Forecast(Forecast),
     Registry(Box<RegistryFault>),
@@ -38,6 +41,8 @@ pub enum Fault {
     Verifier(VerifierFault),
     /// `--runtime-pull` was asked for, and no CRI answers.
     NoRuntimeToPull,
+    /// The runtime does not show the downloads that it has under way.
+    DownloadsHidden,
     Image(ImageFault),
     Start(Box<StartFault>),
     /// Without a layer it is about the synthetic one, or about a manifest or config.
@@ -114,7 +119,8 @@ impl Fault {
             Self::Detour(fault) => fault.cause().unwrap_or(Cause::Unreachable),
             Self::Disagreement(disagreement) => disagreement.cause(),
             Self::Verifier(fault) => fault.cause(),
-            Self::NoRuntimeToPull => Cause::RuntimeAbsent,
+            Self::NoRuntimeToPull | Self::DownloadsHidden => Cause::RuntimeAbsent,
+            Self::Runtime(fault) => fault.cause(),
             Self::Image(fault) => fault.cause(),
             Self::Start(fault) => fault.cause(),
             Self::Store(fault, _) | Self::AtContainerStart(fault, _) => fault.cause(),
@@ -167,6 +173,15 @@ impl Fault {
         match self {
             Self::Store(fault, _) | Self::AtContainerStart(fault, _) => Some(fault),
             _ => None,
+        }
+    }
+}
+
+impl From<RouteFault> for Fault {
+    fn from(fault: RouteFault) -> Self {
+        match fault {
+            RouteFault::File(bad) => Self::BadFile(bad),
+            RouteFault::Runtime(fault) => Self::Runtime(fault),
         }
     }
 }

@@ -17,6 +17,8 @@ pub enum Hint {
     NoProxyRange { host: Host, address: IpAddr, range: IpNet },
     /// A CA that would verify the host.
     CaElsewhere { host: Host, file: PathBuf, why: UnloadedCa },
+    /// An edit to `file` changes this pull's sources, and the daemon has not loaded it.
+    NotReloaded { file: PathBuf },
 }
 
 impl Hint {
@@ -25,6 +27,7 @@ impl Hint {
             Self::ProxyElsewhere { .. } | Self::OnlyHttpProxy { .. } => Cause::ProxyMissing,
             Self::NoProxyRange { .. } => Cause::NoProxyRange,
             Self::CaElsewhere { .. } => Cause::CaIgnored,
+            Self::NotReloaded { .. } => Cause::ConfigStale,
         }
     }
 }

@@ -274,6 +274,8 @@ pub enum AuthScheme {
 #[derive(Clone, Debug)]
 pub struct Denial {
     pub refusal: Refusal,
+    /// The host asks for a login now, and did not at `GET /v2/`, by which alone the puller goes.
+    pub is_unannounced: bool,
     /// None when the host offers no scheme that containerd speaks.
     pub scheme: Option<AuthScheme>,
     /// The challenge's `error`.

@@ -108,7 +108,22 @@ pub enum Access {
 pub enum LayerCheck {
     FirstBytes,
     Verified,
-    Stored { bytes: u64, reused: Option<Reused> },
+    /// The lowest were only sampled, as the node has them.
+    VerifiedAbove(Reused),
+    Stored {
+        bytes: u64,
+        reused: Option<Reused>,
+    },
+}
+
+impl LayerCheck {
+    pub fn reused(self) -> Option<Reused> {
+        match self {
+            Self::VerifiedAbove(reused) => Some(reused),
+            Self::Stored { reused, .. } => reused,
+            Self::FirstBytes | Self::Verified => None,
+        }
+    }
 }
 
 impl Event {

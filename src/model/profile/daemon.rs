@@ -27,4 +27,15 @@ pub struct DaemonProfile {
     pub loaded_at_start: Snapshot,
     /// Kubespray's files are on the node, so its next run writes the runtime's again.
     pub has_kubespray: bool,
+    /// What a restart of the daemon does to the node's containers.
+    pub restart: Restart,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Restart {
+    /// Their shims are in the daemon's unit, and go on only with `KillMode=process`.
+    #[default]
+    DependsOnKillMode,
+    KeepsContainers,
+    StopsContainers,
 }

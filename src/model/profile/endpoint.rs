@@ -8,7 +8,8 @@ use url::Url;
 
 use super::TlsSettings;
 use crate::model::{
-    FileUrl, Host, InvalidUrl, Redactor, Reference, Secret, decode_auth, file_url::CUT_LOGIN_HOST,
+    FileUrl, Host, InvalidUrl, Login, Redactor, Reference, Secret, decode_auth,
+    file_url::CUT_LOGIN_HOST,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
@@ -35,6 +36,13 @@ pub enum InvalidAddress {
 }
 
 impl Address {
+    /// The API of the registry that an image's name has.
+    pub fn of_registry(registry: &Host) -> Self {
+        let is_hub = *registry == Host::new("docker.io", None);
+        let host = if is_hub { Host::new("registry-1.docker.io", None) } else { registry.clone() };
+        Self { scheme: Scheme::Https, host, path: "/v2".into() }
+    }
+
     /// Plain HTTP that was met on HTTPS's port needs that port written out.
     pub fn host_under(&self, scheme: Scheme) -> Host {
         match (self.scheme, scheme, self.host.port()) {
@@ -72,6 +80,10 @@ pub struct Endpoint {
     pub is_cache: bool,
     /// It is sent the login that kubelet passes with a pull, if it asks for one.
     pub takes_kubelets_login: bool,
+    /// The runtime's own, for when it is not sent kubelet's.
+    pub own_login: Option<Login>,
+    /// A pull that has failed on an earlier source starts again here, from the image's name.
+    pub starts_pull_anew: bool,
     pub pulls: bool,
     pub resolves: bool,
     pub tls: Arc<TlsSettings>,
@@ -85,6 +97,8 @@ pub struct Endpoint {
     pub shares_tokens: bool,
     /// Rules for the repository's name on this host. The first that changes it counts.
     pub rewrites: Vec<(Regex, String)>,
+    /// The start of the repository's name, and what this host has in its place.
+    pub moved_prefix: Option<(String, String)>,
 }
 
 impl Endpoint {
@@ -94,14 +108,23 @@ impl Endpoint {
     /// settings.
     pub fn foreign(url: &Url) -> Self {
         let scheme = if url.scheme() == "http" { Scheme::Http } else { Scheme::Https };
+        let address = Address { scheme, host: Host::of(url), path: String::new() };
+        Self { takes_kubelets_login: false, resolves: false, ..Self::at(address) }
+    }
+
+    /// A registry with no settings.
+    pub fn at(address: Address) -> Self {
         Self {
-            address: Address { scheme, host: Host::of(url), path: String::new() },
+            address,
             is_mirror: false,
             is_told_registry: false,
             is_cache: false,
-            takes_kubelets_login: false,
+            takes_kubelets_login: true,
+            own_login: None,
+            starts_pull_anew: false,
+            moved_prefix: None,
             pulls: true,
-            resolves: false,
+            resolves: true,
             tls: Arc::default(),
             falls_back_to_http: false,
             headers: Vec::new(),
@@ -125,6 +148,11 @@ impl Endpoint {
 
     /// The repository's name on this host.
     pub fn repository(&self, reference: &Reference) -> String {
+        if let Some((from, to)) = &self.moved_prefix
+            && let Some(rest) = reference.repository.strip_prefix(from)
+        {
+            return format!("{to}{rest}");
+        }
         let rewritten =
             self.rewrites.iter().map(|(from, to)| from.replace_all(&reference.repository, to));
         rewritten
@@ -154,7 +182,7 @@ impl Endpoint {
     }
 
     pub fn without_login(&self) -> Self {
-        let mut endpoint = self.clone();
+        let mut endpoint = Self { own_login: None, ..self.clone() };
         for headers in [&mut endpoint.headers, &mut endpoint.token_headers] {
             headers.retain(|(name, _)| !name.eq_ignore_ascii_case("authorization"));
         }

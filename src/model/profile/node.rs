@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    DaemonProfile, Distribution, EnvSource, Notice, ProxySettings, ResolverSettings, SystemRoots,
-    TrustStore, WhatIf,
+    DaemonProfile, Distribution, EnvSource, Layout, Notice, ProxySettings, ResolverSettings,
+    Restart, SystemRoots, TrustStore, WhatIf,
 };
 use crate::model::{Platform, Quoted, runtime::RuntimeProfile};
 
@@ -55,6 +55,15 @@ impl NodeProfile {
     /// None unless the probe follows the node's runtime.
     pub fn daemon(&self) -> Option<&DaemonProfile> {
         self.runtime.daemon()
+    }
+
+    /// Where the runtime's unit and its files are.
+    pub fn layout(&self) -> &'static Layout {
+        self.runtime.layout(self.distribution)
+    }
+
+    pub fn restart_stops_containers(&self) -> bool {
+        self.daemon().is_some_and(|daemon| daemon.restart == Restart::StopsContainers)
     }
 
     /// The pause image. Without a daemon to say which it is, it is a guess.

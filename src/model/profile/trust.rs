@@ -106,6 +106,13 @@ impl TlsSettings {
     }
 }
 
+/// A host's directory in a `certs.d`, whose files count by their extensions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CertsDir {
+    pub path: PathBuf,
+    pub exists: bool,
+}
+
 /// A file that fails every pull from the registry, whichever of its hosts names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadFile {
@@ -134,6 +141,8 @@ pub enum FileProblem {
     NoKey,
     UnsupportedKey,
     KeyMismatch,
+    /// A `.cert` or a `.key`, with no file of the other kind beside it.
+    HalfOfAPair,
 }
 
 impl BadFile {

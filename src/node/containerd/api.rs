@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use tonic::{Extensions, Request, metadata::MetadataMap};
 
 use crate::{
-    model::{Digest, Identity, Reference, observation::PullError},
+    model::{Identity, ImageName, observation::PullError},
     node::cri::{CallError, Connection, Cri},
 };
 
@@ -55,10 +55,10 @@ pub async fn is_back(connection: &Connection) -> bool {
 /// token code and stores nothing. The answer is `not found` on a sound path.
 pub async fn ask_for_absent_digest(
     cri: &Cri,
-    repository: &Reference,
+    absent: &ImageName,
     identity: &Identity,
     limit: Duration,
 ) -> Result<(), PullError> {
     let metadata = scope(CRI_NAMESPACE, Some(ABSENT_LEASE));
-    cri.pull_with(&repository.at(Digest::zero()).into(), identity, metadata, limit).await
+    cri.pull_with(absent, identity, metadata, limit).await
 }

@@ -11,7 +11,7 @@ use crate::{
     },
     node::{
         cri::CriStatus,
-        host::{Environment, Process, Root, detect_distribution, read_env_files},
+        host::{DaemonProcess, Environment, Process, Root, detect_distribution, read_env_files},
     },
 };
 
@@ -44,15 +44,11 @@ impl Installation {
         let process = daemon.and_then(|it| {
             it.process.or_else(|| Process::serving("containerd", socket, host_root?))
         });
-        let (process, root) = match process.and_then(Process::root) {
-            Some(root) => (process, root),
-            None => (None, host_root.map_or_else(Root::own, Root::at)),
-        };
+        let DaemonProcess { process, root, cwd } = DaemonProcess::new(process, host_root);
         let reported_dir = daemon.and_then(Daemon::data_dir);
         let detected = detect_distribution(socket, reported_dir.as_deref(), process, &root);
         let distribution = detected.distribution;
         let flags = process.map(Process::flags).unwrap_or_default();
-        let cwd = process.and_then(|process| process.link("cwd")).unwrap_or_else(|| "/".into());
 
         let config_file = match flags.path(&["config", "c"]) {
             Some(file) => cwd.join(file),
@@ -120,17 +116,6 @@ impl Installation {
         let only_for_containerd =
             all().filter_map(|(name, value)| Some((name.strip_prefix("CONTAINERD_")?, value)));
         all().chain(only_for_containerd).collect()
-    }
-
-    /// A notice, if the probe cannot stand where the running daemon does.
-    pub fn distance_from_probe(&self) -> Option<Notice> {
-        let network = |process: Process| process.namespace("net");
-        match self.process {
-            None => Some(Notice::HiddenDaemon),
-            Some(daemon) => {
-                (network(daemon) != network(Process::own())).then_some(Notice::OtherNetwork)
-            }
-        }
     }
 
     /// A notice for each config file that is newer than the daemon.

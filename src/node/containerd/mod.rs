@@ -10,6 +10,8 @@ mod config;
 mod daemon;
 #[cfg(feature = "node")]
 mod discover;
+#[cfg(feature = "node")]
+mod embedded;
 mod hosts_dir;
 pub mod hosts_toml;
 #[cfg(feature = "node")]
@@ -39,6 +41,7 @@ pub use {
     api::{ask_for_absent_digest, is_back},
     daemon::Daemon,
     discover::{installed_socket, sockets_of_running_daemons, usual_sockets},
+    embedded::Embedded,
     installation::Installation,
     profile::read_profile,
     runtime::Runtime,

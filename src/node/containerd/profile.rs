@@ -18,12 +18,8 @@ use crate::{
         containerd::{ContainerdProfile, HostsDirRisk, RegistriesYaml, Setup},
         profile::{DaemonProfile, Distribution, Scheme, ServiceFiles, Snapshot, TlsFiles, WhatIf},
     },
-    node::host::{Environment, TlsLoader, service_files},
+    node::host::{Environment, TlsLoader, has_kubespray, service_files},
 };
-
-/// Only kubespray writes both.
-const KUBESPRAY_FILES: [&str; 2] =
-    ["/etc/kubernetes/kubelet.env", "/etc/kubernetes/kubelet-config.yaml"];
 
 pub fn read_profile(
     installation: &Installation,
@@ -40,7 +36,7 @@ pub fn read_profile(
         daemon: DaemonProfile {
             loaded_at_start: loaded_at_start(installation, &service),
             service,
-            has_kubespray: KUBESPRAY_FILES.iter().all(|file| root.exists(file)),
+            has_kubespray: has_kubespray(root),
             ..installation.daemon_profile(environment, what_if)
         },
         rules: installation.rules,

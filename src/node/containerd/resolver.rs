@@ -6,7 +6,6 @@ use std::{
 };
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use http::Method;
 
 use super::{DaemonConfig, config::Auth, toml_text};
 use crate::{
@@ -18,7 +17,7 @@ use crate::{
     },
     net::Limits,
     node::host::{GoSettings, Root},
-    registry::{ChallengeFrom, Fallback, RegistryRules, RuntimeLogin},
+    registry::{ChallengeFrom, Fallback, RegistryRules, Resumes, RuntimeLogin},
 };
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,8 +55,13 @@ impl Resolver {
             challenge_from: ChallengeFrom::AnyRequest,
             fallback: Fallback::EachBlob,
             first_retry_pause: None,
-            resolves_by: Method::HEAD,
-            token_client_id: Some("containerd-client"),
+            falls_back_to_get: false,
+            gets_manifest_by_name: false,
+            resumes: Resumes::WhileBytesCome,
+            token_client_id: "containerd-client",
+            posts_passwords: true,
+            retries_blobs: false,
+            any_failure_falls_back: false,
             retried_statuses: &[408, 429],
             max_requests: self.rules.max_requests(),
             retries_transport_errors: has(Rule::RetriesTransportErrors),

@@ -85,7 +85,7 @@ impl Routes {
         if self.are_dirs_tried {
             found.notices.retain(|notice| !is_about_replaced_dir(notice));
         }
-        let endpoint = |entry| self.endpoint(registry, entry).map(Arc::new);
+        let endpoint = |entry| Ok(Arc::new(self.endpoint(registry, entry)?));
         let files = HostsFiles {
             hosts_file: self.dirs.hosts_file_for(registry),
             hosts_toml: self.hosts_toml(registry, &found),
@@ -95,11 +95,12 @@ impl Routes {
             registry: registry.clone(),
             files: RouteFiles::Containerd(files),
             endpoints: match found.obstacle {
-                Some(obstacle) => Err(obstacle),
+                Some(obstacle) => Err(obstacle.into()),
                 None => found.entries.into_iter().map(endpoint).collect(),
             },
             source: found.file.or(found.directory),
             notices: found.notices,
+            after_reload: None,
         }
     }
 
@@ -168,6 +169,9 @@ impl Routes {
             headers: headers.chain(entry.headers).collect(),
             dial_timeout: entry.dial_timeout,
             rewrites: entry.rewrites,
+            moved_prefix: None,
+            own_login: None,
+            starts_pull_anew: false,
         })
     }
 }

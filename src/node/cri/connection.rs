@@ -24,6 +24,8 @@ pub const CALL_LIMIT: Duration = Duration::from_mins(1);
 #[derive(Clone)]
 pub struct Connection {
     channel: Channel,
+    /// The probe's way to the socket.
+    pub reached: PathBuf,
     pub redactor: Arc<Redactor>,
     /// Of the whole daemon, and of its image service alone.
     silence: Arc<Silence>,
@@ -60,6 +62,7 @@ impl From<CallError> for CallFailure {
 
 impl Connection {
     pub fn new(socket: PathBuf, redactor: Arc<Redactor>) -> Self {
+        let reached = socket.clone();
         let connect = move |_| {
             let socket = socket.clone();
             async move { UnixStream::connect(socket).await.map(TokioIo::new) }
@@ -67,6 +70,7 @@ impl Connection {
         Self {
             channel: Endpoint::from_static("http://localhost")
                 .connect_with_connector_lazy(tower::service_fn(connect)),
+            reached,
             redactor,
             silence: Arc::default(),
             image_silence: Arc::default(),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use k8s_cri::v1::{
-    AuthConfig, ImageSpec, ImageStatusRequest, ListImagesRequest, PullImageRequest,
-    image_service_client::ImageServiceClient,
+    AuthConfig, ImageSpec, ImageStatusRequest, ListImagesRequest, PullImageRequest, VersionRequest,
+    image_service_client::ImageServiceClient, runtime_service_client::RuntimeServiceClient,
 };
 use tonic::{Extensions, Request, metadata::MetadataMap};
 
@@ -12,7 +12,7 @@ use super::{CallError, Connection, HUNG_AFTER};
 use crate::{
     classify,
     model::{
-        Digest, Identity, ImageName, Reference, Stage,
+        Digest, Identity, ImageName, Quoted, Reference, Stage,
         observation::{CallFailure, DaemonLost, Presence, PullError},
     },
 };
@@ -32,6 +32,12 @@ impl Cri {
         let request = ImageStatusRequest { image: Some(image), verbose: false };
         let mut client = ImageServiceClient::new(self.0.channel());
         self.0.within(HUNG_AFTER, client.image_status(request)).await.is_ok()
+    }
+
+    pub async fn version(&self) -> Option<Quoted> {
+        let mut client = RuntimeServiceClient::new(self.0.channel());
+        let reply = self.0.call(client.version(VersionRequest::default())).await.ok()?;
+        Some(self.0.redactor.quote(&reply.runtime_version))
     }
 
     pub async fn presence(&self, name: &ImageName) -> Presence {
@@ -96,6 +102,25 @@ impl Cri {
         metadata: MetadataMap,
         limit: Duration,
     ) -> Result<(), PullError> {
+        self.request_pull(name, identity, metadata, limit).await.map_err(|error| match error {
+            CallError::Refused { text, said, .. } => {
+                PullError::Failed { said, classified: classify::error(&text) }
+            }
+            CallError::NoAnswer(failure) => PullError::NoAnswer(DaemonLost {
+                was_pulling: true,
+                ..DaemonLost::new(failure, Stage::Runtime)
+            }),
+        })
+    }
+
+    /// It names no pod, and so no namespace.
+    pub async fn request_pull(
+        &self,
+        name: &ImageName,
+        identity: &Identity,
+        metadata: MetadataMap,
+        limit: Duration,
+    ) -> Result<(), CallError> {
         let auth = match identity {
             Identity::Kubelet(login) => {
                 login.hide_in(&self.0.redactor);
@@ -111,15 +136,6 @@ impl Cri {
         let message = PullImageRequest { image: Some(spec(name)), auth, sandbox_config: None };
         let request = Request::from_parts(metadata, Extensions::default(), message);
         let mut client = ImageServiceClient::new(self.0.channel());
-        match self.0.within(limit, client.pull_image(request)).await {
-            Ok(_) => Ok(()),
-            Err(CallError::Refused { text, said, .. }) => {
-                Err(PullError::Failed { said, classified: classify::error(&text) })
-            }
-            Err(CallError::NoAnswer(failure)) => Err(PullError::NoAnswer(DaemonLost {
-                was_pulling: true,
-                ..DaemonLost::new(failure, Stage::Runtime)
-            })),
-        }
+        self.0.within(limit, client.pull_image(request)).await.map(drop)
     }
 }

@@ -7,6 +7,8 @@ mod connection;
 #[cfg(feature = "node")]
 mod containers;
 #[cfg(feature = "node")]
+pub mod http;
+#[cfg(feature = "node")]
 mod images;
 #[cfg(feature = "node")]
 mod sandboxes;

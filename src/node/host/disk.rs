@@ -1,4 +1,4 @@
-//! Free bytes and inodes where containerd writes, and how far the probe may use them.
+//! Free bytes and inodes where the runtime writes, and how far the probe may use them.
 
 use std::{
     os::unix::fs::MetadataExt,
@@ -82,13 +82,15 @@ impl Disk {
         self.volumes.iter().find_map(|volume| volume.shortage(need, |_| true)).map_or(Ok(()), Err)
     }
 
-    /// Whether writing this would near a full disk, with no threshold of kubelet's on the way.
+    /// Whether writing this would near a full disk, with no threshold of kubelet's on the way, or
+    /// is more than the whole disk.
     pub fn nears_full(&self, need: Need) -> bool {
-        self.volumes.iter().any(|volume| volume.shortage(need, DiskThreshold::is_reserve).is_some())
+        let is_near = |volume: &Volume| volume.shortage(need, DiskThreshold::is_reserve).is_some();
+        self.volumes.iter().any(is_near) || self.cannot_hold(need).is_some()
     }
 
     /// The file system that cannot hold this even with the probe's own data gone, and its share of
-    /// it. Where kubelet has a threshold, it makes room by itself, so there is no telling.
+    /// it. Where kubelet has a threshold, it makes room by itself, so only the disk's size tells.
     pub fn cannot_hold(&self, need: Need) -> Option<(Usage, Footprint)> {
         self.volumes.iter().find_map(|volume| {
             let share = volume.share_of(need);
@@ -96,7 +98,10 @@ impl Disk {
             let is_exceeded = |(threshold, _): &(DiskThreshold, u64)| match threshold {
                 DiskThreshold::ReservedBytes(_) => share.bytes > room.bytes,
                 DiskThreshold::ReservedInodes(_) => share.inodes > room.inodes,
-                _ => false,
+                DiskThreshold::EvictsForBytes(_) => {
+                    volume.usage().is_some_and(|it| share.bytes > it.bytes)
+                }
+                DiskThreshold::EvictsForInodes(_) | DiskThreshold::DeletesImages(_) => false,
             };
             volume.limits.iter().any(is_exceeded).then_some((volume.usage()?, share))
         })

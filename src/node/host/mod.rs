@@ -4,6 +4,10 @@ mod address;
 #[cfg(feature = "node")]
 pub mod binfmt;
 #[cfg(feature = "node")]
+pub mod certs_dir;
+#[cfg(feature = "node")]
+mod daemon;
+#[cfg(feature = "node")]
 mod disk;
 mod distribution;
 #[cfg(feature = "node")]
@@ -34,6 +38,8 @@ mod trust_store;
 mod watchers;
 
 pub use address::is_own_address;
+#[cfg(feature = "node")]
+pub use daemon::{DaemonProcess, distance_from_probe, has_kubespray};
 #[cfg(feature = "node")]
 pub use disk::{Disk, Need};
 pub use distribution::{detect_distribution, service::service_files};

@@ -1,4 +1,4 @@
-//! Which runtime is kubelet's: a containerd, or one that the probe does not follow.
+//! Which runtime is kubelet's: a containerd, or another.
 
 use std::{
     os::unix::fs::MetadataExt,
@@ -40,7 +40,7 @@ pub struct Choice {
 pub enum Found {
     Containerd(Box<Daemon>),
     /// With its CRI, if that serves and is known to be the one to ask.
-    Unfollowed(OtherRuntime, Option<Cri>),
+    Other(OtherRuntime, Option<Cri>),
     /// Nothing answers, and the socket's name is no other runtime's.
     Silent(DaemonFault),
 }
@@ -126,13 +126,13 @@ async fn given(
 ) -> Choice {
     let found = connect(socket, root, SocketSource::Flag, redactor).await;
     let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let is_containerd = !(found.is_missing() || matches!(found, Found::Unfollowed(..)));
+    let is_containerd = !(found.is_missing() || matches!(found, Found::Other(..)));
     let mut passed_over = None;
     if let Some(named) = named.filter(|named| is_containerd && named.socket != socket)
         && inode(&reach(&named.socket, &named.root)) != inode(&reach(socket, root))
     {
         passed_over = match connect(&named.socket, &named.root, named.witness, redactor).await {
-            Found::Unfollowed(runtime, _) => Some(runtime),
+            Found::Other(runtime, _) => Some(runtime),
             Found::Containerd(daemon) => {
                 let said = redactor.quote(&format!("containerd {}", daemon.version));
                 Some(OtherRuntime {
@@ -159,12 +159,12 @@ async fn by_sockets(root: &Root, prefers_containerd: bool, redactor: &Arc<Redact
     let witness = if serves { SocketSource::OneOfTwo } else { SocketSource::OnlySocket };
     let mut silent = None;
     for other in OTHER_SOCKETS.map(Path::new).into_iter().filter(is_rival) {
-        let Found::Unfollowed(runtime, cri) = connect(other, root, witness, redactor).await else {
+        let Found::Other(runtime, cri) = connect(other, root, witness, redactor).await else {
             continue;
         };
         let answers = matches!(runtime.state, RuntimeState::Answers(_));
         // Of two that serve, neither can speak for kubelet.
-        let found = Found::Unfollowed(runtime, cri.filter(|_| !serves));
+        let found = Found::Other(runtime, cri.filter(|_| !serves));
         let choice = Choice { socket: other.into(), found, passed_over: None };
         if answers {
             return choice;
@@ -233,7 +233,7 @@ async fn connect(
         Err(DaemonFault::Unreachable(failure)) => RuntimeState::Down(failure),
         Err(fault) => return Found::Silent(fault),
     };
-    Found::Unfollowed(OtherRuntime { kind, socket: socket.to_owned(), state, witness }, None)
+    Found::Other(OtherRuntime { kind, socket: socket.to_owned(), state, witness }, None)
 }
 
 /// CRI says which runtime it is. containerd may run without CRI, so its own API is tried too.
@@ -259,5 +259,5 @@ async fn identify(
         state: RuntimeState::Answers(said.map(|said| redactor.quote(&said))),
         witness,
     };
-    Ok(Found::Unfollowed(runtime, server.cri().await))
+    Ok(Found::Other(runtime, server.cri().await))
 }

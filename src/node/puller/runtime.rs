@@ -1,36 +1,18 @@
-//! One look at the node, and each question about a pull that its runtime answers in its own way.
+//! Each question about a pull that a runtime answers in its own way.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
-use tokio_util::sync::CancellationToken;
-
+use super::Settings;
 #[cfg(feature = "node")]
-use super::choice::{Choice, Found, choose};
-use super::{
-    NodeOptions, Settings,
-    settings::{DaemonSite, RuntimeSettings, Surroundings},
-};
-#[cfg(feature = "node")]
-use crate::node::containerd::{Daemon, Installation, store::Store};
+use crate::node::{containerd::store::Store, crio, docker, host::certs_dir, layer::LayerStore};
 use crate::{
     model::{
-        Host, Identity, Quoted, Redactor, Reference,
-        containerd::Rules,
-        observation::{DaemonFault, PullError, RuntimeCheck, Usage, VerifierFault},
-        profile::{Notice, Puller, Route, RouteFor},
-        runtime::{RuntimeKind, RuntimeProfile},
+        Digest, Host, Identity, ImageName, LoginList, Redactor, Reference,
+        observation::{PullError, RuntimeCheck, Usage, VerifierFault},
+        profile::{Route, RouteFor},
     },
-    node::{
-        containerd::{self, Resolver},
-        cri::Cri,
-        crio,
-        host::Environment,
-    },
+    net::Client,
+    node::{containerd, cri::Cri, host::Environment},
     registry::Descriptor,
 };
 
@@ -46,229 +28,105 @@ pub struct Inspection {
 pub enum Runtime {
     #[cfg(feature = "node")]
     Containerd(Box<containerd::Runtime>),
+    #[cfg(feature = "node")]
+    Crio(Box<crio::Runtime>),
+    #[cfg(feature = "node")]
+    Docker(Box<docker::Runtime>),
     /// No runtime is followed, so the probe pulls as a plain client does.
     Client(Box<containerd::Routes>),
 }
 
-/// It only reads, so it may be dropped at any point.
-pub async fn inspect(
-    options: &NodeOptions,
-    redactor: &Arc<Redactor>,
-    stop: &CancellationToken,
-) -> Inspection {
-    #[cfg(feature = "node")]
-    if options.puller != Puller::OnBehalf {
-        return inspect_node(options, redactor, stop).await;
-    }
-    let fault = DaemonFault::NotFound { tried: Vec::new() };
-    as_client(RuntimeProfile::Absent, &options.hosts_dir, fault, options)
-}
-
-#[cfg(feature = "node")]
-async fn inspect_node(
-    options: &NodeOptions,
-    redactor: &Arc<Redactor>,
-    stop: &CancellationToken,
-) -> Inspection {
-    let began = Instant::now();
-    let choice = stop.run_until_cancelled(Box::pin(choose(options, redactor))).await;
-    let Choice { socket, found, passed_over } = choice.unwrap_or(Choice {
-        socket: PathBuf::new(),
-        found: Found::Silent(DaemonFault::Interrupted),
-        passed_over: None,
-    });
-    let is_caller = options.puller == Puller::Caller;
-    let mut inspection = match found {
-        Found::Containerd(daemon) => on_containerd(&socket, Ok(&daemon), options, redactor),
-        Found::Unfollowed(other, cri) => {
-            let hosts_dirs =
-                if is_caller { &options.hosts_dir } else { certificate_dirs(other.kind) };
-            let profile = RuntimeProfile::Unfollowed(socket);
-            Inspection {
-                cri,
-                ..as_client(profile, hosts_dirs, DaemonFault::Unfollowed(other), options)
-            }
-        }
-        Found::Silent(fault @ DaemonFault::NotFound { .. }) if is_caller => {
-            as_client(RuntimeProfile::Absent, &options.hosts_dir, fault, options)
-        }
-        Found::Silent(fault) => on_containerd(&socket, Err(fault), options, redactor),
-    };
-    // What this CRI says of an image is then not what kubelet is told.
-    inspection.cri.take_if(|_| {
-        inspection.settings.profile.notices.iter().any(Notice::is_other_image_service)
-    });
-    inspection.check.passed_over = passed_over;
-    inspection.check.took = began.elapsed();
-    inspection
-}
-
-/// Without a daemon that answers, it goes by containerd's files.
-#[cfg(feature = "node")]
-fn on_containerd(
-    socket: &Path,
-    found: Result<&Daemon, DaemonFault>,
-    options: &NodeOptions,
-    redactor: &Redactor,
-) -> Inspection {
-    let daemon = found.as_ref().ok().copied();
-    let mut installation =
-        Installation::read(socket, daemon, options.host_root.as_deref(), redactor);
-    installation.assume(&options.what_if, redactor);
-    if options.puller == Puller::Caller {
-        installation.config.keep_only_hosts_dir(&options.hosts_dir, installation.rules);
-    }
-    let site = DaemonSite {
-        process: installation.process,
-        root: installation.root.clone(),
-        cwd: installation.cwd.clone(),
-        environment: daemon.map(|_| installation.environment()),
-        distribution: installation.distribution,
-    };
-    let around = Surroundings::read(site, options);
-    let profile = containerd::read_profile(&installation, &around.environment, &options.what_if);
-    let profile = RuntimeProfile::Containerd(Box::new(profile));
-    let (mut own, routes) =
-        resolve_with(&installation.resolver(), options.puller, profile, &around, options);
-    if daemon.is_some() && options.puller == Puller::Runtime {
-        own.daemon_notices.extend(installation.distance_from_probe());
-    }
-    if options.what_if.config.is_none() {
-        own.daemon_notices.extend(installation.stale_files(&around.environment));
-    }
-    let mut runtime = containerd::Runtime::new(routes, &installation, &around.environment);
-    let eviction = around.eviction.clone();
-    let settings = Settings::new(around, own, options);
-    let fault = match found {
-        Ok(daemon) => runtime
-            .attach(
-                daemon,
-                &installation,
-                &settings.profile,
-                &settings.environment,
-                eviction.as_ref(),
-            )
-            .map(DaemonFault::from),
-        Err(fault) => Some(fault),
-    };
-    Inspection {
-        settings,
-        check: RuntimeCheck {
-            fault,
-            has_store: runtime.store.is_some(),
-            ..RuntimeCheck::default()
-        },
-        runtime: Runtime::Containerd(Box::new(runtime)),
-        cri: daemon.and_then(Daemon::cri),
-    }
-}
-
-/// `fault` is why no runtime is followed.
-fn as_client(
-    profile: RuntimeProfile,
-    hosts_dirs: &str,
-    fault: DaemonFault,
-    options: &NodeOptions,
-) -> Inspection {
-    let root = options.root();
-    let rules = match options.puller {
-        // A containerd on this machine says nothing about the node's.
-        Puller::OnBehalf => Rules::assumed(2, false),
-        Puller::Runtime | Puller::Caller | Puller::GetUrl => containerd::client_rules(&root),
-    };
-    let resolver = Resolver::of_client(hosts_dirs, rules);
-    let distribution = resolver.distribution;
-    let site = DaemonSite { process: None, root, cwd: "/".into(), environment: None, distribution };
-    let around = Surroundings::read(site, options);
-    let (mut own, routes) = resolve_with(&resolver, Puller::Caller, profile, &around, options);
-    if let (DaemonFault::Unfollowed(other), Puller::Runtime) = (&fault, options.puller)
-        && other.kind == RuntimeKind::CriO
-    {
-        own.registry_rules = crio::registry_rules(own.registry_rules);
-    }
-    Inspection {
-        settings: Settings::new(around, own, options),
-        runtime: Runtime::Client(Box::new(routes)),
-        cri: None,
-        check: RuntimeCheck { fault: Some(fault), ..RuntimeCheck::default() },
-    }
-}
-
-fn resolve_with(
-    resolver: &Resolver,
-    puller: Puller,
-    profile: RuntimeProfile,
-    around: &Surroundings,
-    options: &NodeOptions,
-) -> (RuntimeSettings, containerd::Routes) {
-    let Surroundings { environment, go, .. } = around;
-    let refuses_negative_serials = resolver.refuses_negative_serials(go);
-    let settings = RuntimeSettings {
-        profile,
-        registry_rules: resolver.registry_rules(&environment.env),
-        limits: resolver.limits(options.timeout),
-        refuses_negative_serials,
-        parallel_downloads: resolver.config.downloads,
-        config_notices: resolver.config.notices.clone(),
-        daemon_notices: Vec::new(),
-    };
-    let routes = containerd::Routes::new(
-        resolver,
-        environment,
-        puller,
-        &options.what_if,
-        refuses_negative_serials,
-    );
-    (settings, routes)
-}
-
-/// These runtimes keep a registry's CA and client certificate as containerd's loose files are kept.
-fn certificate_dirs(runtime: RuntimeKind) -> &'static str {
-    match runtime {
-        RuntimeKind::CriO => "/etc/containers/certs.d:/etc/docker/certs.d",
-        RuntimeKind::Docker => "/etc/docker/certs.d",
-        RuntimeKind::Containerd | RuntimeKind::Unknown => "",
-    }
-}
-
-/// What is wrong with `text` as a config to try, if it does not parse.
-pub fn check_config(text: &str) -> Result<(), Quoted> {
-    containerd::check_toml(text).map(drop).map_err(Quoted::of)
-}
-
 impl Runtime {
-    fn routes(&self) -> &containerd::Routes {
-        match self {
-            #[cfg(feature = "node")]
-            Self::Containerd(containerd) => &containerd.routes,
-            Self::Client(routes) => routes,
-        }
-    }
-
     #[cfg(feature = "node")]
     pub fn containerd_store(&self) -> Option<&Store> {
-        let Self::Containerd(containerd) = self else { return None };
-        containerd.store.as_ref()
+        match self {
+            Self::Containerd(containerd) => containerd.store.as_ref(),
+            Self::Docker(docker) => docker.store(),
+            Self::Crio(_) | Self::Client(_) => None,
+        }
     }
 
-    /// The part of a name that decides its route. Names with the same key share one.
-    #[expect(clippy::unused_self, reason = "another runtime may route by repository")]
+    /// The directories of a runtime whose layers can only be checked in the probe.
+    #[cfg(feature = "node")]
+    pub fn layer_store(&self) -> Option<&LayerStore> {
+        match self {
+            Self::Crio(crio) => Some(&crio.layers),
+            Self::Docker(docker) => docker.classic_store(),
+            Self::Containerd(_) | Self::Client(_) => None,
+        }
+    }
+
+    /// What decides a route. Pulls with the same key share one.
     pub fn route_key(&self, wanted: RouteFor<'_>) -> String {
-        wanted.registry().to_string()
+        match (self, wanted) {
+            #[cfg(feature = "node")]
+            (Self::Crio(_), RouteFor::Image(name, request)) => {
+                format!("{} {request:?}", name.written)
+            }
+            _ => wanted.registry().to_string(),
+        }
     }
 
-    pub fn route(&self, wanted: RouteFor<'_>) -> Route {
-        self.routes().read(wanted.registry())
+    /// `client` resolves a name, where a setting goes by its address.
+    pub async fn route(&self, wanted: RouteFor<'_>, client: &Client) -> Route {
+        let registry = wanted.registry();
+        match (self, wanted) {
+            #[cfg(feature = "node")]
+            (Self::Containerd(containerd), _) => containerd.routes.read(registry),
+            #[cfg(feature = "node")]
+            (Self::Crio(crio), RouteFor::Image(name, request)) => {
+                crio.routes.for_image(name, request, None, client).await
+            }
+            #[cfg(feature = "node")]
+            (Self::Crio(crio), RouteFor::Registry(_)) => crio.routes.for_registry(registry),
+            #[cfg(feature = "node")]
+            (Self::Docker(docker), _) => docker.routes.read(registry, client).await,
+            (Self::Client(routes), _) => routes.read(registry),
+        }
     }
 
     /// The registries that have settings, or something that looks like them.
     pub fn configured_registries(&self) -> BTreeSet<Host> {
-        self.routes().configured_registries()
+        match self {
+            #[cfg(feature = "node")]
+            Self::Containerd(containerd) => containerd.routes.configured_registries(),
+            #[cfg(feature = "node")]
+            Self::Crio(crio) => crio.routes.configured_registries(),
+            #[cfg(feature = "node")]
+            Self::Docker(docker) => docker.routes.configured_registries(),
+            Self::Client(routes) => routes.configured_registries(),
+        }
     }
 
     /// Every directory in which someone may have left a CA for this registry.
     pub fn likely_hosts_dirs(&self, registry: &Host) -> Vec<PathBuf> {
-        self.routes().likely_hosts_dirs(registry)
+        match self {
+            #[cfg(feature = "node")]
+            Self::Containerd(containerd) => containerd.routes.likely_hosts_dirs(registry),
+            #[cfg(feature = "node")]
+            Self::Crio(crio) => certs_dir::likely(&crio.routes.files.root, registry),
+            #[cfg(feature = "node")]
+            Self::Docker(docker) => certs_dir::likely(&docker.routes.root, registry),
+            Self::Client(routes) => routes.likely_hosts_dirs(registry),
+        }
+    }
+
+    /// The runtime's own files of credentials.
+    pub fn login_lists(&self) -> Vec<LoginList> {
+        #[cfg(feature = "node")]
+        if let Self::Crio(crio) = self {
+            return crio.routes.files.login_lists();
+        }
+        Vec::new()
+    }
+
+    /// Whether it pulls the sandbox image with credentials of its own, and not kubelet's file.
+    pub fn has_own_logins(&self) -> bool {
+        #[cfg(feature = "node")]
+        if let Self::Docker(_) = self {
+            return false;
+        }
+        true
     }
 
     /// The node's own policy on an image whose name has resolved.
@@ -284,23 +142,36 @@ impl Runtime {
             Self::Containerd(containerd) => {
                 containerd.verifiers.verify(environment, image, descriptor, redactor).await
             }
-            Self::Client(_) => None,
+            _ => None,
         }
     }
 
-    /// The daemon's error for a digest that cannot exist. None if it cannot safely be asked.
-    pub async fn ask_for_absent_digest(
+    /// A name like `name` that no registry has, and whose pull so stores nothing.
+    pub fn absent_name(&self, name: &ImageName) -> Option<ImageName> {
+        #[cfg(feature = "node")]
+        if let Self::Crio(_) = self {
+            return crio::absent_name(name);
+        }
+        Some(name.reference.at(Digest::zero()).into())
+    }
+
+    /// The daemon's error for a pull of such a name.
+    pub async fn ask_for_absent_name(
         &self,
         cri: &Cri,
-        repository: &Reference,
+        absent: &ImageName,
         identity: &Identity,
         limit: Duration,
     ) -> Option<PullError> {
         match self {
             #[cfg(feature = "node")]
             Self::Containerd(_) => {
-                containerd::ask_for_absent_digest(cri, repository, identity, limit).await.err()
+                containerd::ask_for_absent_digest(cri, absent, identity, limit).await.err()
             }
+            #[cfg(feature = "node")]
+            Self::Crio(_) => crio::ask_for_absent_name(cri, absent, identity, limit).await,
+            #[cfg(feature = "node")]
+            Self::Docker(_) => cri.pull(absent, identity, limit).await.err(),
             Self::Client(_) => None,
         }
     }
@@ -334,6 +205,8 @@ impl Runtime {
     pub fn disk(&self) -> Option<Usage> {
         #[cfg(feature = "node")]
         if let Some(store) = self.containerd_store() {
+            return store.disk.fullest();
+        } else if let Some(store) = self.layer_store() {
             return store.disk.fullest();
         }
         None

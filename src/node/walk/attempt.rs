@@ -11,7 +11,7 @@ use super::{
     context::{Context, Target},
     cross_check::{CrossChecker, only_new_mirror_has_image},
     fetch::Fetch,
-    runtime::LayerChecker,
+    runtime::{self, LayerChecker},
 };
 use crate::{
     memo::lock,
@@ -22,7 +22,7 @@ use crate::{
             PullAttempt, TrailEntry,
         },
     },
-    registry::{Plan, Resolved},
+    registry::{Fallback, Plan, Resolved},
     verdict::{self, cross_check::Comparison},
 };
 
@@ -39,6 +39,19 @@ pub struct Attempts {
 
 impl Attempts {
     pub async fn make(&self, context: &Context, target: &Target<'_>) -> PullAttempt {
+        let each_for_manifest = context.client.rules.fallback == Fallback::NameOnly;
+        let mut attempt = self.make_once(context, target).await;
+        let mut later =
+            verdict::hosts::sources_after(&attempt, target.endpoints, each_for_manifest);
+        while let Some(endpoints) = later {
+            let next = Box::pin(self.make_once(context, &Target { endpoints, ..*target })).await;
+            later = verdict::hosts::sources_after(&next, endpoints, each_for_manifest);
+            attempt = verdict::hosts::joined(attempt, next);
+        }
+        attempt
+    }
+
+    async fn make_once(&self, context: &Context, target: &Target<'_>) -> PullAttempt {
         let mut overrides = Overrides::default();
         loop {
             let fetch = Fetch::new(context, target.session(context, &overrides));
@@ -109,7 +122,7 @@ impl Attempts {
         {
             check.answer = checker.ask(context, target, lead, &check.overrides).await;
         }
-        verdict::cross_check::compare(check, lead, profile.runtime.ranks_errors())
+        verdict::cross_check::compare(check, lead, profile.runtime.reported_error())
     }
 
     /// Everything after the name has resolved.
@@ -130,16 +143,19 @@ impl Attempts {
             Some(fault) if fault.was_run() => return Err(Fault::Verifier(fault).into()),
             not_run => fetch.remark(not_run.map(Fault::Verifier)),
         }
+        runtime::check_policy(fetch, target, resolved, None).await?;
         if target.job.depth == Depth::Manifest {
             return Ok(());
         }
         if let Some(audit) = &target.job.audit {
             let check = self.auditor.check(fetch, target, resolved, audit);
             let plan = context.unless_stopped(check).await??;
+            runtime::check_policy(fetch, target, resolved, Some(&plan)).await?;
             return self.layers.check_for_audit(fetch, target.job, &plan).await;
         }
         let steps = async {
             let plan = context.unless_stopped(self.plan(fetch, target, resolved)).await??;
+            runtime::check_policy(fetch, target, resolved, Some(&plan)).await?;
             self.layers.check(fetch, target, &plan).await
         };
         let prepare = async {

@@ -22,6 +22,7 @@ pub struct ChangedSettings {
     /// Never empty, nor is `identities`.
     pub endpoints: Vec<Arc<Endpoint>>,
     pub identities: Vec<Identity>,
+    after_reload: Vec<Arc<Endpoint>>,
     pub overrides: Overrides,
     pub withheld_proxy_login: bool,
 }
@@ -39,6 +40,7 @@ impl ChangedSettings {
             rules: context.client.rules.clone(),
             endpoints: route.endpoints.clone().ok()?,
             identities: identities.to_vec(),
+            after_reload: route.after_reload.iter().flat_map(|it| it.endpoints.clone()).collect(),
             overrides: overrides.clone(),
             withheld_proxy_login: false,
         })
@@ -80,6 +82,7 @@ impl ChangedSettings {
                 }
             }
             Change::ReloadRoots => {}
+            Change::ReloadSources => self.endpoints = std::mem::take(&mut self.after_reload),
             Change::CopyLogin { source, key, needed } => {
                 self.copy_login(source, key.as_str(), needed, context, job)?;
             }
@@ -141,9 +144,10 @@ impl ChangedSettings {
     }
 
     fn gives_login(&self, identity: &Identity) -> bool {
+        let has_own = self.endpoints.iter().any(|endpoint| endpoint.own_login.is_some());
         match identity {
-            Identity::Kubelet(login) => !login.secret.is_empty(),
-            Identity::Runtime => !self.rules.logins.is_empty(),
+            Identity::Kubelet(login) => has_own || !login.secret.is_empty(),
+            Identity::Runtime => has_own || !self.rules.logins.is_empty(),
             Identity::Anonymous => false,
         }
     }

@@ -95,14 +95,14 @@ impl Context {
 
     pub async fn route(&self, wanted: RouteFor<'_>) -> Arc<Route> {
         let read = async {
-            let mut route = self.runtime.route(wanted);
+            let mut route = self.runtime.route(wanted, &self.client.http).await;
             route.notices.extend(self.settings.unfollowed_name_source(&route));
             for endpoint in route.endpoints.iter().flatten() {
                 endpoint.hide_headers_in(self.redactor());
             }
             Arc::new(route)
         };
-        self.routes.get(self.runtime.route_key(wanted), read).await
+        self.routes.get(self.runtime.route_key(wanted), Box::pin(read)).await
     }
 
     /// Waits a moment for a daemon that went away, since one that is back has only restarted.

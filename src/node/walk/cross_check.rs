@@ -10,11 +10,11 @@ use super::context::{Context, Target};
 use crate::{
     memo::Memo,
     model::{
-        Cause, Digest, Host, Identity, Quoted, Reference,
+        Cause, Host, Identity, ImageName, Quoted,
         observation::{
             ConnectionLog, DaemonAnswer, Override, Overrides, Path, PullError, RegistryFault,
         },
-        profile::{Endpoint, RouteFor, TlsFiles},
+        profile::{Address, Endpoint, RouteFor, TlsFiles},
     },
     node::cri::Cri,
     registry::{Resolved, Session},
@@ -24,8 +24,8 @@ use crate::{
 /// With two in three connections reset, all of these fail once in a thousand times.
 const TRIES_AFTER_HANG_UP: usize = 16;
 
-/// The registry or repository, the identity, and the overrides in force.
-type Question = (String, Identity, Vec<(Host, Option<Cause>)>);
+/// The registry or repository, its hosts, the identity, and the overrides in force.
+type Question = (String, Vec<Address>, Identity, Vec<(Host, Option<Cause>)>);
 
 #[derive(Default)]
 pub struct CrossChecker {
@@ -33,7 +33,7 @@ pub struct CrossChecker {
     hosts: Memo<Host, Option<HostAnswer>>,
 }
 
-fn witness(context: &Context) -> Option<&Cri> {
+pub fn witness(context: &Context) -> Option<&Cri> {
     let node = context.profile();
     context.cri.as_ref().filter(|_| node.is_daemons_pull() && node.daemon().is_some())
 }
@@ -54,8 +54,10 @@ impl CrossChecker {
         } else {
             reference.name()
         };
-        let question = (subject, (*identity).clone(), overrides.key());
-        let ask = ask_for_absent_digest(context, reference, endpoints, identity, overrides);
+        let hosts = endpoints.iter().map(|endpoint| endpoint.address.clone()).collect();
+        let question = (subject, hosts, (*identity).clone(), overrides.key());
+        let name = target.job.image.parse().ok()?;
+        let ask = ask_for_absent_name(context, &name, endpoints, identity, overrides);
         self.answers.get(question, Box::pin(ask)).await
     }
 
@@ -96,11 +98,11 @@ impl CrossChecker {
         let ask = async {
             // In upper case the name finds none of the host's settings. DNS and TLS do not mind.
             let alias = Host::new(&path.target.name().to_uppercase(), Some(path.port));
-            let repository: Reference = format!("{alias}/pullprobe/absent").parse().ok()?;
+            let name: ImageName = format!("{alias}/pullprobe/absent").parse().ok()?;
             let route = context.route(RouteFor::Registry(&alias)).await;
             let (endpoints, none) = (route.endpoints.as_ref().ok()?, Overrides::default());
             let answer =
-                ask_for_absent_digest(context, &repository, endpoints, &Identity::Anonymous, &none);
+                ask_for_absent_name(context, &name, endpoints, &Identity::Anonymous, &none);
             let is_plain = |it: &Endpoint| !it.is_mirror && it.tls.files == TlsFiles::default();
             let is_only_host = matches!(&endpoints[..], [only] if is_plain(only));
             cross_check::read_host_answer(&*answer.await?, &alias, is_only_host)
@@ -110,36 +112,36 @@ impl CrossChecker {
     }
 }
 
-async fn ask_for_absent_digest(
+async fn ask_for_absent_name(
     context: &Context,
-    repository: &Reference,
+    like: &ImageName,
     endpoints: &[Arc<Endpoint>],
     identity: &Identity,
     overrides: &Overrides,
 ) -> Option<Arc<DaemonAnswer>> {
-    let (cri, absent) = (witness(context)?, repository.at(Digest::zero()));
+    let cri = witness(context)?;
+    let absent = context.runtime.absent_name(like)?;
     let limit = context.client.http.limits().follow_up * 2;
-    let session = Session::new(&context.client, endpoints, &absent, identity, overrides);
-    // A host that claims to have the digest would start a real pull, so the daemon is not asked.
+    let session = Session::new(&context.client, endpoints, &absent.reference, identity, overrides);
+    // A host that claims to have it would start a real pull, so the daemon is not asked.
     let mut predicted =
-        tokio::time::timeout(limit, session.faults_for_absent_digest()).await.ok()??;
+        tokio::time::timeout(limit, session.faults_for_absent_name()).await.ok()??;
     if !session.runtime_may_follow() {
         return None;
     }
     let Some(PullError::Failed { said, classified }) =
-        context.runtime.ask_for_absent_digest(cri, &absent, identity, limit).await
+        context.runtime.ask_for_absent_name(cri, &absent, identity, limit).await
     else {
         return None;
     };
-    tracing::debug!("the runtime, asked for an absent digest: {said}");
+    tracing::debug!("the runtime, asked for an absent name: {said}");
     let classified = classified?;
     // A reset may strike at random, and is then no difference between the probe and the daemon.
     for _ in 0..TRIES_AFTER_HANG_UP {
         if !cross_check::may_differ_by_chance(&predicted, &classified) {
             break;
         }
-        predicted =
-            tokio::time::timeout(limit, session.faults_for_absent_digest()).await.ok()??;
+        predicted = tokio::time::timeout(limit, session.faults_for_absent_name()).await.ok()??;
     }
     let (connections, hosts) = (session.trace.connections(), endpoints.len());
     Some(Arc::new(DaemonAnswer { said, classified, predicted, connections, hosts }))

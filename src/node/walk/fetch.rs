@@ -106,6 +106,11 @@ impl<'a> Fetch<'a> {
         self.passed(Event::LayersRead { check, layers, hosts }, took);
     }
 
+    /// Tells the progress bar of bytes that are to come.
+    pub fn expect(&self, bytes: u64) {
+        self.context.progress.bytes_known.fetch_add(bytes, Ordering::Relaxed);
+    }
+
     pub fn count(&self, bytes: usize) {
         self.downloaded.fetch_add(bytes as u64, Ordering::Relaxed);
         self.context.progress.bytes_done.fetch_add(bytes as u64, Ordering::Relaxed);
@@ -169,8 +174,7 @@ impl<'a> Fetch<'a> {
         let began = Instant::now();
         let sizes = plan.blobs().filter_map(|layer| layer.size);
         let expected = sizes.map(|size| sample.map_or(size, |most| size.min(most)));
-        let known = &self.context.progress.bytes_known;
-        known.fetch_add(expected.fold(0, u64::saturating_add), Ordering::Relaxed);
+        self.expect(expected.fold(0, u64::saturating_add));
         let hosts = self.read_blobs(plan, (0..plan.blobs().count()).collect(), sample).await?;
         let check = if sample.is_some() { LayerCheck::FirstBytes } else { LayerCheck::Verified };
         self.passed_layers(check, hosts, began.elapsed());

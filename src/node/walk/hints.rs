@@ -118,7 +118,7 @@ impl HintFinder {
             return None;
         }
         let shell = (profile.env_source != EnvSource::Caller).then(|| (None, own_env()));
-        let patterns = [profile.distribution.layout().env_files, &OTHER_ENV_FILES].concat();
+        let patterns = [profile.layout().env_files, &OTHER_ENV_FILES].concat();
         let files = read_env_files(&context.settings.environment.root, &patterns);
         let mut places =
             shell.into_iter().chain(files.into_iter().map(|(file, env)| (Some(file), env)));

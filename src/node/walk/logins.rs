@@ -3,8 +3,9 @@
 use super::context::Context;
 use crate::{
     model::{
-        Identity, ImageName, Job, LoginList, Quoted, Reference, observation::LoginSearch,
-        profile::Puller,
+        Identity, ImageName, Job, LoginList, Quoted, Reference,
+        observation::LoginSearch,
+        profile::{PullRequest, Puller, Route},
     },
     node::credentials::records::{Claim, pull_record},
     verdict::pull_records,
@@ -35,6 +36,7 @@ pub async fn find(
     let profile = context.profile();
     let sandbox = profile.sandbox_image();
     let is_sandbox = profile.puller == Puller::Runtime
+        && context.runtime.has_own_logins()
         && !job.is_for_container
         && sandbox.parse().is_ok_and(|sandbox: Reference| sandbox == *reference);
     let (identities, search) = if is_sandbox {
@@ -46,4 +48,22 @@ pub async fn find(
     let source = context.client.rules.logins_source.clone().filter(|_| !keys.is_empty());
     let of_runtime = source.map(|source| LoginList { source, keys, has_helpers: false });
     (identities, LoginSearch { of_runtime, is_sandbox, ..search })
+}
+
+/// What the runtime is told with a pull under these identities.
+pub fn request<'a>(job: &'a Job, identities: &[Identity], search: &LoginSearch) -> PullRequest<'a> {
+    let is_login =
+        |it: &Identity| matches!(it, Identity::Kubelet(login) if !login.secret.is_empty());
+    PullRequest {
+        namespaces: &job.namespaces,
+        is_sandbox: search.is_sandbox,
+        has_login: identities.iter().any(is_login),
+    }
+}
+
+/// Adds the runtime's own credentials, where it chooses them with the route.
+pub fn add_those_of(route: &Route, search: &mut LoginSearch) {
+    let (lists, unread) = route.files.logins();
+    search.of_runtime = search.of_runtime.take().or(lists.first().cloned());
+    search.unread.extend_from_slice(unread);
 }

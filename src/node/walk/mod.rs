@@ -8,10 +8,14 @@ mod changed_settings;
 #[cfg(feature = "node")]
 mod containerd;
 mod context;
+#[cfg(feature = "node")]
+mod crio;
 mod cross_check;
 mod fetch;
 mod file;
 mod hints;
+#[cfg(feature = "node")]
+mod in_probe;
 mod layers;
 mod logins;
 mod manifest_cache;

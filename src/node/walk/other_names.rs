@@ -58,9 +58,10 @@ pub async fn old_name(context: &Context, target: &Target<'_>) -> Option<Fault> {
 
 /// By the route and with the logins that kubelet would use for `reference`.
 async fn resolves_elsewhere(context: &Context, old: &Target<'_>, reference: &Reference) -> bool {
-    let route = context.route(RouteFor::Image(&ImageName::from(reference.clone()))).await;
+    let (identities, search) = logins::find(context, old.job, reference).await;
+    let request = logins::request(old.job, &identities, &search);
+    let route = context.route(RouteFor::Image(&ImageName::from(reference.clone()), &request)).await;
     let Ok(endpoints) = &route.endpoints else { return false };
-    let (identities, _) = logins::find(context, old.job, reference).await;
     for identity in &identities {
         let target = Target { reference, route: &route, endpoints, identity, ..*old };
         if resolves(context, &target).await {

@@ -3,19 +3,22 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 #[cfg(feature = "node")]
-use super::containerd;
+use super::{containerd, crio, in_probe};
 use super::{
     context::{Context, Target},
     fetch::Fetch,
     layers,
 };
+#[cfg(feature = "node")]
+use crate::node::containerd::store::Store;
 use crate::{
     model::{
         Digest, ImageName, Job, Reference,
         observation::{AttemptFailure, Fault, HeldParts, Traffic, Want},
+        profile::{PullRequest, Route, RouteFor},
     },
     node::puller::{Inspection, Runtime},
-    registry::Plan,
+    registry::{Plan, Resolved},
 };
 
 #[cfg(feature = "node")]
@@ -37,6 +40,9 @@ impl StuckMount {
 pub enum LayerChecker {
     #[cfg(feature = "node")]
     Containerd(Box<containerd::Checker>),
+    /// The runtime has no way to try a layer, so the probe reads each archive itself.
+    #[cfg(feature = "node")]
+    InProbe(in_probe::Checker),
     /// There is no store, so layers are only read.
     Client,
 }
@@ -45,7 +51,9 @@ impl LayerChecker {
     pub fn new(runtime: &Runtime, stuck: &Arc<StuckMount>, retests_unmount: bool) -> Self {
         match runtime {
             #[cfg(feature = "node")]
-            Runtime::Containerd(_) => {
+            _ if runtime.layer_store().is_some() => Self::InProbe(in_probe::Checker::default()),
+            #[cfg(feature = "node")]
+            Runtime::Containerd(_) | Runtime::Docker(_) | Runtime::Crio(_) => {
                 Self::Containerd(Box::new(containerd::Checker::new(stuck.clone(), retests_unmount)))
             }
             Runtime::Client(_) => Self::Client,
@@ -64,6 +72,8 @@ impl LayerChecker {
         let outcome = match self {
             #[cfg(feature = "node")]
             Self::Containerd(checker) => checker.check(fetch, target, plan).await,
+            #[cfg(feature = "node")]
+            Self::InProbe(checker) => Box::pin(checker.check(fetch, target.job, plan)).await,
             Self::Client => {
                 Box::pin(layers::read(fetch, target.job, plan, async { Vec::new() })).await
             }
@@ -81,7 +91,7 @@ impl LayerChecker {
         match self {
             #[cfg(feature = "node")]
             Self::Containerd(checker) => checker.check_for_audit(fetch, job, plan).await,
-            Self::Client => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -90,6 +100,8 @@ impl LayerChecker {
         match self {
             #[cfg(feature = "node")]
             Self::Containerd(_) => containerd::holdings(fetch, image, part).await,
+            #[cfg(feature = "node")]
+            Self::InProbe(_) => in_probe::holdings(fetch, image, part).await,
             Self::Client => HeldParts::default(),
         }
     }
@@ -101,7 +113,7 @@ impl LayerChecker {
             Self::Containerd(_) => {
                 containerd::damage_of_image(context, name, containerd::reads_files(job)).await
             }
-            Self::Client => None,
+            _ => None,
         }
     }
 
@@ -110,15 +122,45 @@ impl LayerChecker {
         match self {
             #[cfg(feature = "node")]
             Self::Containerd(checker) => checker.test_unmount(context).await,
-            Self::Client => None,
+            _ => None,
         }
     }
+}
+
+/// The sources that the running daemon tries for `name`.
+pub async fn route(context: &Context, name: &ImageName, request: &PullRequest<'_>) -> Arc<Route> {
+    let written = context.route(RouteFor::Image(name, request)).await;
+    #[cfg(feature = "node")]
+    if let Runtime::Crio(runtime) = &context.runtime {
+        return Box::pin(crio::as_loaded(context, runtime, name, request, written)).await;
+    }
+    written
+}
+
+/// The runtime's policy on an image whose name has resolved, and again once it has a `plan`.
+pub async fn check_policy(
+    fetch: &Fetch<'_>,
+    target: &Target<'_>,
+    resolved: &Resolved,
+    plan: Option<&Plan>,
+) -> Result<(), Fault> {
+    #[cfg(feature = "node")]
+    if let Runtime::Crio(runtime) = &fetch.context.runtime {
+        let check = crio::check_policy(fetch, runtime, target, &resolved.endpoint, plan);
+        return fetch.context.unless_stopped(check).await?;
+    }
+    Ok(())
+}
+
+#[cfg(feature = "node")]
+fn downloading_store(node: &Inspection) -> Option<&Store> {
+    node.runtime.containerd_store().filter(|store| store.serves_kubelet())
 }
 
 /// Watches until each download has been seen to move or to hang. None if the runtime shows none.
 #[cfg(feature = "node")]
 pub async fn watch_downloads(node: &Inspection) -> Option<Result<Traffic, Fault>> {
-    Some(containerd::watch(node.runtime.containerd_store()?, &node.settings).await)
+    Some(containerd::watch(downloading_store(node)?, &node.settings).await)
 }
 
 /// One more reading of the downloads. None if the runtime shows none.
@@ -128,10 +170,7 @@ pub async fn read_downloads_once(
     earlier: &mut Readings,
     memory: Duration,
 ) -> Option<Result<Traffic, Fault>> {
-    Some(
-        containerd::read_once(node.runtime.containerd_store()?, &node.settings, earlier, memory)
-            .await,
-    )
+    Some(containerd::read_once(downloading_store(node)?, &node.settings, earlier, memory).await)
 }
 
 /// The directories of the node's own copy of these layers, the lowest first.

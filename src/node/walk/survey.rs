@@ -56,7 +56,7 @@ pub(super) async fn settings(context: &Context, also: Vec<Host>) -> SettingsSurv
             eviction: kubelet.eviction.clone(),
         }),
         disk: context.runtime.disk(),
-        logins: settings.credentials.lists(),
+        logins: [settings.credentials.lists(), context.runtime.login_lists()].concat(),
         runtime_logins: settings.registry_rules.logins.keys().map(Quoted::of).collect(),
     }
 }

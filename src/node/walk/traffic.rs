@@ -34,7 +34,7 @@ impl DownloadWatcher {
 
     /// Why there is no store to read.
     fn fault(&self) -> Fault {
-        self.runtime().fault.clone().map_or(Fault::NoRuntimeToPull, Fault::Daemon)
+        self.runtime().fault.clone().map_or(Fault::DownloadsHidden, Fault::Daemon)
     }
 
     pub async fn watch(&self) -> Result<Traffic, Fault> {

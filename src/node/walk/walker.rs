@@ -16,7 +16,7 @@ use super::{
     hints::HintFinder,
     logins, other_names,
     rehearsal::Rehearser,
-    runtime::LayerChecker,
+    runtime::{self, LayerChecker},
     survey,
 };
 #[cfg(feature = "node")]
@@ -25,10 +25,10 @@ use crate::{
     model::{
         Depth, Host, Identity, ImageName, Job, Redactor,
         observation::{
-            Fault, Presence, Pull, PullError, RegistryWalk, RootSurvey, RuntimeCheck, RuntimePull,
-            SettingsSurvey,
+            Fault, Hint, Presence, Pull, PullError, RegistryWalk, RootSurvey, RuntimeCheck,
+            RuntimePull, SettingsSurvey,
         },
-        profile::{NodeProfile, RouteFor},
+        profile::NodeProfile,
     },
     node::puller::NodeOptions,
     registry::RegistryLimits,
@@ -174,9 +174,14 @@ impl Walker {
             return;
         }
         let began = Instant::now();
-        let route = context.route(RouteFor::Image(name)).await;
-        let logins = logins::find(context, job, reference);
-        let Ok((identities, logins)) = context.unless_stopped(logins).await else { return };
+        let find = async {
+            let (identities, mut search) = logins::find(context, job, reference).await;
+            let request = logins::request(job, &identities, &search);
+            let route = runtime::route(context, name, &request).await;
+            logins::add_those_of(&route, &mut search);
+            (route, identities, search)
+        };
+        let Ok((route, identities, logins)) = context.unless_stopped(find).await else { return };
         let mut walk = RegistryWalk {
             route: route.clone(),
             logins,
@@ -191,6 +196,8 @@ impl Walker {
             let target = Target { job, reference, route: &route, endpoints, identity, began };
             self.try_identities(&target, &identities, &mut walk).await;
         }
+        let pending = route.after_reload.iter().map(|pending| pending.file.clone());
+        walk.hints.extend(pending.map(|file| Fault::Hint(Hint::NotReloaded { file })));
         let is_excused = |attempt| verdict::judge_attempt(attempt, self.profile()).node_has_image;
         if walk.attempts.iter().any(is_excused) {
             pull.damage = self.damage(job, name).await;

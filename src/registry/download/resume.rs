@@ -1,6 +1,8 @@
-//! Where the puller takes the answer to a resume to start.
+//! Whether the puller resumes a download, and where it takes the answer to start.
 
-use crate::registry::rules::RegistryRules;
+use std::time::Duration;
+
+use crate::registry::{Resumes, rules::RegistryRules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -26,6 +28,24 @@ impl Start {
     /// At offset 0 the header is not read.
     pub fn is_stated(content_range: &str, offset: u64) -> bool {
         offset == 0 || content_range.starts_with(&format!("bytes {offset}-"))
+    }
+}
+
+impl Resumes {
+    /// `made` counts the resumes so far, and `stuck` the breaks in a row with no byte between them.
+    /// `since_last` is what has come since the last resume, and in what time.
+    pub(super) fn allow(
+        self,
+        made: usize,
+        stuck: usize,
+        since_last: Option<(u64, Duration)>,
+    ) -> bool {
+        match self {
+            Self::WhileBytesCome => stuck <= 3,
+            Self::AfterProgress => since_last
+                .is_none_or(|(bytes, time)| bytes >= 1 << 20 || time >= Duration::from_mins(1)),
+            Self::AtMost(most) => made < most,
+        }
     }
 }
 

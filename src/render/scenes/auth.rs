@@ -16,6 +16,7 @@ pub fn denied(
 ) -> RegistryFault {
     let mut fault = http_error(Want::Resolve, cause, 401, "UNAUTHORIZED");
     fault.detail = Detail::Denied(Denial {
+        is_unannounced: false,
         refusal: fault.refusal().unwrap().clone(),
         scheme: Some(AuthScheme::Bearer),
         error: Quoted::default(),

@@ -4,7 +4,7 @@ use super::*;
 
 fn bad_file(title: &'static str, path: &str, kind: FileKind, problem: FileProblem) -> Scene {
     scene(title).route(|route| {
-        route.endpoints = Err(BadFile { path: path.into(), kind, problem });
+        route.endpoints = Err(BadFile { path: path.into(), kind, problem }.into());
         route.source = Some(HOSTS_FILE.into());
     })
 }

@@ -74,7 +74,7 @@ impl Scene {
         self.route(|route| {
             route.endpoints = Ok([MIRROR, UPSTREAM].map(fixtures::endpoint).into());
             route.source = Some(HOSTS_FILE.into());
-            let RouteFiles::Containerd(files) = &mut route.files;
+            let RouteFiles::Containerd(files) = &mut route.files else { return };
             files.hosts_toml = HostsToml::Other;
         })
     }

@@ -12,8 +12,8 @@ use crate::{
     },
 };
 
-const V1: bool = false;
-const V2: bool = true;
+const V1: ReportedError = ReportedError::First;
+const V2: ReportedError = ReportedError::HighestRanking;
 
 /// The daemon's `cause` at `host`, where the probe met `predicted`, one for each host.
 fn answer(cause: Cause, host: &str, predicted: &[RegistryFault]) -> DaemonAnswer {

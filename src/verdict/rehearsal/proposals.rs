@@ -50,7 +50,15 @@ pub fn proposals(walk: &RegistryWalk, judgement: &Judgement, node: &NodeProfile)
     };
     let logins = failure.notes.iter().filter_map(|note| copy_login(note, lead, &endpoints));
     let others = judged.faults.iter().filter(|fault| !fault.is_like(lead));
-    let all = (for_fault(lead).into_iter())
+    // Someone has made the fix already, and it only waits to be loaded.
+    let reload =
+        hints().filter(|hint| matches!(hint, Hint::NotReloaded { .. })).map(|hint| Proposal {
+            is_own_fix: false,
+            hint: Some(hint.clone()),
+            ..proposal(Change::ReloadSources, lead)
+        });
+    let all = reload
+        .chain(for_fault(lead))
         .chain(logins)
         .chain(leave_out_mirror(lead, attempt, &endpoints))
         .chain(others.flat_map(for_fault));
@@ -104,6 +112,7 @@ fn bears_on(hint: &Hint, fault: &RegistryFault, judged: &AttemptVerdict) -> bool
             lacks_proxy(proxy.variable.eq_ignore_ascii_case("HTTPS_PROXY"))
         }
         Hint::OnlyHttpProxy { .. } => lacks_proxy(true),
+        Hint::NotReloaded { .. } => false,
         Hint::NoProxyRange { host, .. } => {
             change::may_leave_proxy(path) && *host == path.target && fault.stage().is_transport()
         }

@@ -38,7 +38,7 @@ not_shared() { # DIRECTORY ITS_OTHER_NAME FILE NEIGHBOUR...
 
 pub fn checks(plan: &Plan, node: &NodeProfile) -> Part {
     let mut part = Part::default();
-    if let Some(daemon) = node.daemon().filter(|_| plan.restarts()) {
+    if let Some(daemon) = node.daemon().filter(|_| plan.loads_config()) {
         expect(&daemon.loaded_at_start, plan, &mut part);
     }
     for condition in &plan.conditions {

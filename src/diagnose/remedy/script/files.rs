@@ -7,7 +7,7 @@ use super::{
     part::{Part, Written, require, require_program},
 };
 use crate::diagnose::remedy::{
-    plan::{Edit, Input, Line, Place, Plan, with_login},
+    plan::{Edit, Input, JsonAddition, Line, Place, Plan, with_login},
     quote::{path_word, tag, word},
 };
 
@@ -210,6 +210,28 @@ pub fn edit(Edit { file, save_as, place, lines }: &Edit) -> Part {
     // Not every awk reports a full disk.
     part.commands.push(format!("[ \"$(wc -l <\"$new\")\" -eq {} ]", file.lines + 1 + lines.len()));
     with_proxy_url(part, lines)
+}
+
+pub fn add_to_json(JsonAddition { file, at, text, .. }: &JsonAddition) -> Part {
+    let name = path_word(file);
+    let print = format!("printf '%s' {}", word(text));
+    let Some((state, offset)) = at else {
+        let is_made = format!("[ \"$(cat {name} 2>/dev/null)\" = {} ]", word(text));
+        let commands =
+            vec![format!("{{ {print} && echo; }} >\"$new\""), r#"chmod 644 "$new""#.into()];
+        return add(file, "", is_made, commands);
+    };
+    let rest = format!("tail -c +{} {name}", offset + 1);
+    let is_made = format!("[ \"$({rest} | head -c {})\" = {} ]", text.len(), word(text));
+    let mut part = in_place(file, is_made.clone());
+    part.helpers.push(UNCHANGED);
+    part.checks.extend([format!("{is_made} ||"), format!("  {}", unchanged(state))]);
+    part.commands = vec![
+        format!("cp -p {name} \"$new\""),
+        format!("{{ head -c {offset} {name} && {print} && {rest}; }} >\"$new\""),
+        format!("[ \"$(wc -c <\"$new\")\" -eq {} ]", state.size + text.len() as u64),
+    ];
+    part
 }
 
 fn in_place(file: &Path, is_made: String) -> Part {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use containerd_client::services::v1::{ListNamespacesRequest, namespaces_client::NamespacesClient};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::footprint::Space;
 use crate::{
     classify,
     model::{
@@ -17,14 +16,13 @@ use crate::{
         profile::Eviction,
     },
     node::{
-        containerd::{Daemon, Installation},
+        containerd::{Daemon, Installation, api::CRI_NAMESPACE},
         cri::{CallError, Connection},
         host::{Disk, Mount, Need, Process, Root},
+        layer::{Space, UNCOMPRESSED},
     },
 };
 
-/// These neither compress nor share what is written, so a file takes at least its size.
-const UNCOMPRESSED: [&str; 4] = ["ext3", "ext4", "xfs", "tmpfs"];
 /// Less than any pull takes.
 const LEAST_PULL: Need = Need { blobs: 1, unpacked: Footprint { bytes: 1, inodes: 4 } };
 
@@ -42,6 +40,8 @@ pub enum Mounting {
 pub struct Store {
     pub connection: Connection,
     pub disk: Disk,
+    /// Where the node's own images are.
+    pub images_namespace: String,
     pub(super) snapshotter: String,
     pub(super) snapshotter_dir: Option<PathBuf>,
     pub(super) content_dir: Option<PathBuf>,
@@ -94,6 +94,7 @@ impl Store {
             .map(|directory| directory.unwrap_or_else(|| node.data_dir.clone()));
         Self {
             connection: daemon.connection.clone(),
+            images_namespace: CRI_NAMESPACE.into(),
             disk: Disk::new(&node.root, &snapshots, &blobs, eviction),
             snapshotter: node.config.snapshotter.clone(),
             snapshotter_dir,
@@ -106,6 +107,11 @@ impl Store {
             mounting: OnceCell::new(),
             tight_unpack: Mutex::new(()),
         }
+    }
+
+    /// Whether kubelet pulls through it directly. Only then are its downloads and damage looked at.
+    pub fn serves_kubelet(&self) -> bool {
+        self.images_namespace == CRI_NAMESPACE
     }
 
     /// Fails unless writing `bytes` more in `stage` keeps clear of the disk's limits.

@@ -15,7 +15,7 @@ use super::{Store, scratch::PREFIX};
 use crate::{
     model::{Digest, observation::StoreFault},
     node::{
-        containerd::api::{CRI_NAMESPACE, scoped},
+        containerd::api::scoped,
         cri::{CALL_LIMIT, CallError},
     },
 };
@@ -52,7 +52,9 @@ impl Store {
 
     /// Whether containerd says that kubelet's namespace has no such blob.
     pub async fn lacks_blob(&self, digest: &Digest) -> bool {
-        self.look_up_blob(CRI_NAMESPACE, digest).await.is_err_and(|error| error.is(Code::NotFound))
+        self.look_up_blob(&self.images_namespace, digest)
+            .await
+            .is_err_and(|error| error.is(Code::NotFound))
     }
 
     async fn look_up_blob(&self, namespace: &str, digest: &Digest) -> Result<(), CallError> {
@@ -64,14 +66,16 @@ impl Store {
     pub async fn open_blob(&self, digest: &Digest) -> Result<HeldBlob<'_>, CallError> {
         let request = ReadContentRequest { digest: digest.to_string(), offset: 0, size: 0 };
         let mut client = ContentClient::new(self.connection.channel());
-        let pieces =
-            self.connection.call(client.read(scoped(request, CRI_NAMESPACE, None))).await?;
+        let pieces = self
+            .connection
+            .call(client.read(scoped(request, &self.images_namespace, None)))
+            .await?;
         Ok(HeldBlob { store: self, pieces })
     }
 
     /// The fault, if this blob is on record and its file is gone or holds something else.
     pub async fn damaged_blob(&self, digest: &Digest) -> Option<StoreFault> {
-        if !self.has_record(CRI_NAMESPACE, digest).await {
+        if !self.has_record(&self.images_namespace, digest).await {
             return None;
         }
         let said = match self.hash_blob(digest).await {
@@ -81,7 +85,7 @@ impl Store {
         };
         // Garbage collection may have taken it in between.
         let fault = StoreFault::Damaged { digest: digest.clone(), said };
-        self.has_record(CRI_NAMESPACE, digest).await.then_some(fault)
+        self.has_record(&self.images_namespace, digest).await.then_some(fault)
     }
 
     async fn hash_blob(&self, digest: &Digest) -> Result<Digest, CallError> {
@@ -101,7 +105,8 @@ impl Store {
         };
         let list = async {
             let mut client = SnapshotsClient::new(self.connection.channel());
-            let mut pages = client.list(scoped(request, CRI_NAMESPACE, None)).await?.into_inner();
+            let mut pages =
+                client.list(scoped(request, &self.images_namespace, None)).await?.into_inner();
             let mut names = HashSet::new();
             while let Some(page) = pages.message().await? {
                 let wanted = page.info.into_iter().filter(|info| info.kind() == Kind::Active);

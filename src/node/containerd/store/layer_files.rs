@@ -13,13 +13,12 @@ use std::{
 use tar::{EntryType, PaxExtensions};
 use tokio_util::sync::CancellationToken;
 
-use super::archive::decompress;
 use crate::{
     model::{
         Digest, Hasher, Quoted,
         observation::{DamagedFile, DamagedFiles, Footprint},
     },
-    node::host::Root,
+    node::{host::Root, layer::decompress},
 };
 
 /// Of a long name, or of a PAX header.

@@ -1,12 +1,11 @@
 //! containerd's content store and snapshotter: using them without a trace, and reading what
 //! kubelet's namespace holds.
 
-mod archive;
 pub mod bolt;
 mod content;
 mod downloads;
 mod dry_unmount;
-pub mod footprint;
+
 mod handle;
 mod held;
 pub mod holders;
@@ -24,10 +23,9 @@ pub mod synthetic;
 mod tmpmounts;
 mod unpack;
 
-pub use archive::LayerReader;
 pub use downloads::Downloads;
 pub use dry_unmount::DryUnmount;
 pub use handle::{Mounting, Store, StoreError};
-pub use records::{Record, chain_ids};
+pub use records::Record;
 pub use scratch::Scratch;
 pub use unpack::StoredLayer;

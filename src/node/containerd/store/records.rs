@@ -14,24 +14,11 @@ use tonic::Code;
 use super::{Store, bolt};
 use crate::{
     classify,
-    model::{Digest, Quoted, observation::Footprint},
-    node::{
-        containerd::api::{CRI_NAMESPACE, scoped},
-        cri::CallError,
-    },
+    model::{Digest, Quoted, chain_ids, observation::Footprint},
+    node::{containerd::api::scoped, cri::CallError},
 };
 
 const RECORDS: &str = "io.containerd.metadata.v1.bolt/meta.db";
-
-/// The name of each layer's snapshot, which stands for that layer and all below it.
-pub fn chain_ids(diff_ids: &[Digest]) -> impl Iterator<Item = Digest> {
-    diff_ids.iter().scan(None::<Digest>, |below, next| {
-        let chained =
-            below.as_ref().map(|below| Digest::sha256(format!("{below} {next}").as_bytes()));
-        *below = Some(chained.unwrap_or_else(|| next.clone()));
-        below.clone()
-    })
-}
 
 /// What containerd says of a snapshot in kubelet's namespace.
 pub enum Record {
@@ -48,7 +35,8 @@ impl Store {
         let key = chain_id.to_string();
         let request = StatSnapshotRequest { snapshotter: self.snapshotter.clone(), key };
         let mut client = SnapshotsClient::new(self.connection.channel());
-        match self.connection.call(client.stat(scoped(request, CRI_NAMESPACE, None))).await {
+        match self.connection.call(client.stat(scoped(request, &self.images_namespace, None))).await
+        {
             Ok(_) => Record::Held,
             Err(CallError::Refused { text, said, .. })
                 if classify::is_forgotten_snapshot(&text) =>
@@ -83,7 +71,7 @@ impl Store {
         let key = chain_id.to_string();
         let request = UsageRequest { snapshotter: self.snapshotter.clone(), key };
         let mut client = SnapshotsClient::new(self.connection.channel());
-        let usage = client.usage(scoped(request, CRI_NAMESPACE, None));
+        let usage = client.usage(scoped(request, &self.images_namespace, None));
         let usage = self.connection.call(usage).await.ok()?;
         Some(Footprint {
             bytes: usage.size.try_into().ok()?,
@@ -105,7 +93,7 @@ impl Store {
         }
         let open = |path: &Path| File::open(self.root.resolve(path).ok()?).ok();
         let key = chain_id.to_string();
-        let buckets = ["v1", CRI_NAMESPACE, "snapshots", &self.snapshotter, &key];
+        let buckets = ["v1", &self.images_namespace, "snapshots", &self.snapshotter, &key];
         let records = open(&self.data_dir.join(RECORDS))?;
         let name = bolt::get(&records, &buckets.map(str::as_bytes), b"name")?;
 

@@ -64,13 +64,19 @@ impl Checker {
     ) -> Result<(), AttemptFailure> {
         let context = fetch.context;
         let job = target.job;
-        context.unless_stopped(held::check_documents(fetch, plan)).await??;
+        let serves_kubelet = context.runtime.containerd_store().is_none_or(Store::serves_kubelet);
+        if serves_kubelet {
+            context.unless_stopped(held::check_documents(fetch, plan)).await??;
+        }
         let scanners = async { Some(&context.runtime.containerd_store()?.scanners().await.found) };
         let (scanners, outcome) = tokio::join!(scanners, Box::pin(self.walk(fetch, job, plan)));
         let are_named = matches!(&outcome, Err(AttemptFailure::Other(fault))
             if matches!(fault.cause(), Cause::Busy | Cause::Scanner));
         let scanners = scanners.filter(|found| !found.is_empty() && !are_named);
         fetch.remark(scanners.cloned().map(Fault::Scanners));
+        if !serves_kubelet {
+            return outcome;
+        }
         Box::pin(damage::check(fetch, job, plan, outcome)).await?;
         context.unless_stopped(self.earlier_pulls.check(fetch, plan)).await??;
         Ok(context.unless_stopped(check_queue(fetch, target)).await??)

@@ -7,14 +7,15 @@ use tokio_util::sync::CancellationToken;
 use super::held::{node_store, store_of_node};
 use crate::{
     model::{
-        Depth, Digest, ImageName, Job,
+        Depth, Digest, ImageName, Job, chain_ids,
         observation::{AttemptFailure, Damage, DamageKind, Fault, LayerUsers},
     },
     node::{
         containerd::store::{
-            LayerReader, Record, Store, chain_ids,
+            Record, Store,
             layer_files::{self, Comparison},
         },
+        layer::LayerReader,
         walk::{context::Context, fetch::Fetch},
     },
     registry::Plan,
@@ -32,7 +33,7 @@ pub async fn damage_of_image(
     name: &ImageName,
     reads_files: bool,
 ) -> Option<Fault> {
-    let store = node_store(context)?;
+    let store = node_store(context).filter(|store| store.serves_kubelet())?;
     let id = context.cri.as_ref()?.image_id(name).await?.parse().ok()?;
     let diff_ids = store.diff_ids_of(&id).await?;
     let copy =

@@ -12,11 +12,11 @@ use super::{
 };
 use crate::{
     model::{
-        Awaited,
+        Awaited, chain_ids,
         observation::{Activity, Blob, Fault, Ingest, Presence, Want},
     },
     node::{
-        containerd::store::{Store, chain_ids},
+        containerd::store::Store,
         walk::{context::Target, fetch::Fetch},
     },
     registry::Plan,

@@ -5,11 +5,11 @@ use tokio::sync::OnceCell;
 use super::held::store_of_node;
 use crate::{
     model::{
-        HeldLayers, Reused, Stage,
+        HeldLayers, Reused, Stage, chain_ids,
         observation::{AttemptFailure, Fault},
     },
     node::{
-        containerd::store::{Store, chain_ids},
+        containerd::store::Store,
         walk::{fetch::Fetch, layers::SAMPLE_BYTES},
     },
     registry::Plan,

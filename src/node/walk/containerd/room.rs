@@ -8,11 +8,9 @@ use crate::{
         observation::{Footprint, StoreFault},
     },
     node::{
-        containerd::store::{
-            Store,
-            footprint::{Counter, Space},
-        },
+        containerd::store::Store,
         host::Need,
+        layer::{Counter, Space},
         walk::fetch::Fetch,
     },
     registry::Plan,

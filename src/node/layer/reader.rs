@@ -48,7 +48,7 @@ impl Read for Pieces {
     }
 }
 
-/// By its first bytes, as containerd does.
+/// By its first bytes, as every runtime does.
 pub fn decompress<'a>(mut layer: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = [0; 4];
     layer.read_exact(&mut magic)?;

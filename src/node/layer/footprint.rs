@@ -11,7 +11,7 @@ use std::{
 
 use tar::EntryType;
 
-use super::archive::{LayerReader, decompress};
+use super::reader::{LayerReader, decompress};
 use crate::model::observation::Footprint;
 
 /// How many names are kept, to tell an entry that replaces an earlier one.
@@ -29,6 +29,9 @@ pub struct Space {
     pub block_size: u64,
 }
 
+/// These neither compress nor share what is written, so a file takes at least its size.
+pub const UNCOMPRESSED: [&str; 4] = ["ext3", "ext4", "xfs", "tmpfs"];
+
 /// Counts a layer that comes in pieces.
 pub type Counter = LayerReader<Footprint>;
 
@@ -44,7 +47,21 @@ pub fn count(layer: impl Read, space: Space) -> Footprint {
     total
 }
 
-fn add_entries(archive: impl Read, space: Space, total: &mut Footprint) -> io::Result<()> {
+/// How far the count of an archive got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Counted {
+    Whole,
+    /// Its files are more than the space.
+    TooLarge,
+    /// Up to an entry after which Go may find the next one elsewhere than this reader would.
+    UpToOddEntry,
+}
+
+pub(super) fn add_entries(
+    archive: impl Read,
+    space: Space,
+    total: &mut Footprint,
+) -> io::Result<Counted> {
     let mut archive =
         tar::Archive::new(archive.take(space.free_bytes.saturating_add(MAX_HEADER_BYTES)));
     let mut bytes_by_name = HashMap::new();
@@ -57,10 +74,19 @@ fn add_entries(archive: impl Read, space: Space, total: &mut Footprint) -> io::R
             let mut long_name = Vec::new();
             entry.take(MAX_NAME_BYTES).read_to_end(&mut long_name)?;
             name.write(&long_name);
+            if kind == EntryType::XHeader && long_name.windows(6).any(|key| key == b" size=") {
+                return Ok(Counted::UpToOddEntry);
+            }
             continue;
         }
         if matches!(kind, EntryType::GNULongLink | EntryType::XGlobalHeader) {
             continue;
+        }
+        // Go reads no content for these kinds, whatever size they claim.
+        let has_no_content =
+            matches!(kind.as_byte(), b'1'..=b'6') || entry.header().path_bytes().ends_with(b"/");
+        if kind == EntryType::GNUSparse || (has_no_content && entry.size() > 0) {
+            return Ok(Counted::UpToOddEntry);
         }
         let path = entry.header().path_bytes().into_owned();
         name.write(&path);
@@ -80,13 +106,13 @@ fn add_entries(archive: impl Read, space: Space, total: &mut Footprint) -> io::R
         let bytes = size.next_multiple_of(space.block_size.max(1));
         total.bytes += bytes;
         if total.bytes > space.free_bytes {
-            break;
+            return Ok(Counted::TooLarge);
         }
         if bytes_by_name.len() < MAX_NAMES {
             bytes_by_name.insert(name, bytes);
         }
     }
-    Ok(())
+    Ok(Counted::Whole)
 }
 
 #[cfg(test)]
