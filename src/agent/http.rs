@@ -49,7 +49,7 @@ pub async fn serve(listener: TcpListener, agent: Arc<Agent>) {
     }
 }
 
-/// Health depends only on the agent, because a restart would not mend a registry or containerd.
+/// Health depends only on the agent, because a restart would not fix a registry or containerd.
 fn answer(agent: &Agent, request: &Request<Incoming>) -> Response<Full<Bytes>> {
     let plain = |status, text: &str| (status, PLAIN, format!("{text}\n"));
     let (status, kind, body) = match request.uri().path() {

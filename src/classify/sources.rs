@@ -15,8 +15,9 @@ pub fn runtime(text: &str) -> RuntimeKind {
         [RuntimeKind::CriO, RuntimeKind::Docker, RuntimeKind::Containerd];
     static MARKS: LazyLock<RegexSet> = LazyLock::new(|| {
         RegexSet::new([
-            "initializing source|pinging container registry|OCI artifact|[sS]ource image rejected\
-             |reading manifest .* in |short.name|reading blob sha|policy.json|container_images_storage",
+            "initializing source|pinging container registry|OCI artifact|[sS]ource image \
+             rejected|reading manifest .* in |short.name|reading blob \
+             sha|policy.json|container_images_storage",
             "Error response from daemon|GetImageBlob|error pulling image configuration",
             "failed to pull and unpack image|failed to resolve (reference|image)",
         ])
@@ -60,10 +61,11 @@ mod tests {
     #[test]
     fn each_source_has_its_name_and_its_own_error() {
         let text = "unable to pull image or OCI artifact: pull image err: initializing source \
-            docker://quay.io/a/b:x: (Mirrors also failed: [m.test/p/b:x: pinging container registry \
-            m.test: Get \"https://m.test/v2/\": dial tcp: lookup m.test: no such host]\n\
-            [[::1]:5000/b:x: reading manifest x in [::1]:5000/b: manifest unknown]): quay.io/a/b:x: \
-            registry quay.io/a is blocked in /etc/a or /etc/b; artifact err: the same again";
+            docker://quay.io/a/b:x: (Mirrors also failed: [m.test/p/b:x: pinging container \
+            registry m.test: Get \"https://m.test/v2/\": dial tcp: lookup m.test: no such \
+            host]\n[[::1]:5000/b:x: reading manifest x in [::1]:5000/b: manifest unknown]): \
+            quay.io/a/b:x: registry quay.io/a is blocked in /etc/a or /etc/b; artifact err: the \
+            same again";
         let sources = crio_sources(text);
         let names: Vec<_> = sources.iter().map(|it| it.name.as_ref().unwrap().name()).collect();
         assert_eq!(names, ["m.test/p/b", "[::1]:5000/b", "quay.io/a/b"]);

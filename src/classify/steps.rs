@@ -58,7 +58,8 @@ pub const STEPS: &[(Step, Scope, &str)] = &[
     (
         Step::Create,
         Any,
-        "creat(e|ing) (a|the)? (pod)? (sandbox|container) | create containerd task | createcontainer",
+        "creat(e|ing) (a|the)? (pod)? (sandbox|container) | create containerd task | \
+         createcontainer",
     ),
     (Step::Create, Pull, "create containerd container:"),
     (
@@ -212,8 +213,8 @@ pub const OWNERS: &[(Conclusion, Scope, &str)] = &[
     (
         Is(Cause::NoPlatform),
         Pull,
-        "exec (<name>|[a-z0-9._-]+) (failed)? : exec format error | ^exec format error$ \
-         | (exec user|exec container|start container|starting container) process .* exec format err",
+        "exec (<name>|[a-z0-9._-]+) (failed)? : exec format error | ^exec format error$ | (exec \
+         user|exec container|start container|starting container) process .* exec format err",
     ),
     (
         Is(Cause::NotRunnable),
@@ -225,8 +226,8 @@ pub const OWNERS: &[(Conclusion, Scope, &str)] = &[
     (
         Is(Cause::StoreFailed),
         Pull,
-        "failed to get image from containerd .* not found | sandbox image <name>: image <name>: not \
-         | (pod sandbox with name|creating container storage) .* image not known \
-         | locating item named .* for image with id | id or size of image .* is not set",
+        "failed to get image from containerd .* not found | sandbox image <name>: image <name>: \
+         not | (pod sandbox with name|creating container storage) .* image not known | locating \
+         item named .* for image with id | id or size of image .* is not set",
     ),
 ];

@@ -87,7 +87,8 @@ pub struct ExplainArgs {
 
 #[derive(Debug, Args)]
 pub struct ProbeArgs {
-    /// How far to go [default: full, but reusing lower layers that the node has; sample with --file]
+    /// How far to go [default: full, but reusing lower layers that the node has; sample with
+    /// --file]
     #[arg(long)]
     pub depth: Option<Depth>,
     /// Whether an image that is already on the node is probed [default: always, or the pod's own]

@@ -57,8 +57,8 @@ Exit codes:
 /// Finds why a Kubernetes node cannot pull an image, with evidence and a fix.
 ///
 /// It repeats the pull with the settings of the node's container runtime (DNS, connection, TLS,
-/// token, manifest, layers, unpack, unmount), and leaves the node as it found it. With images and no
-/// command, it does what the command check does.
+/// token, manifest, layers, unpack, unmount), and leaves the node as it found it. With images and
+/// no command, it does what the command check does.
 #[derive(Debug, Parser)]
 #[command(name = "pullprobe", version, after_help = AFTER_HELP, max_term_width = 100)]
 #[command(override_usage = "pullprobe <COMMAND>\n       pullprobe [OPTIONS] [IMAGE]...")]

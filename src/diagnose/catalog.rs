@@ -47,8 +47,8 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::RuntimeAbsent => [
             "No runtime that the probe follows was found, so the settings are unknown \
              and no layer can be unpacked.",
-            "Run on the node itself. If its socket is elsewhere, run pullprobe IMAGE --socket PATH. \
-             For the network stages alone, run pullprobe IMAGE --view caller.",
+            "Run on the node itself. If its socket is elsewhere, run pullprobe IMAGE --socket \
+             PATH. For the network stages alone, run pullprobe IMAGE --view caller.",
         ],
         Cause::RuntimeDenied => {
             ["The runtime's socket exists, but this user may not open it.", "Run as root."]
@@ -137,18 +137,19 @@ pub fn entry(cause: Cause) -> Entry {
             "Run on the host, or in a pod with hostNetwork.",
         ],
         Cause::CredentialsUnusable => [
-            "A pull secret, Docker config or credential provider gave no usable login.",
+            "A pull secret, Docker config or credential provider gave no usable credentials.",
             "Recreate the secret or file, or run the provider by hand to see its error. An auth \
              field is USER:PASSWORD in base64.",
         ],
         Cause::NeverPull => [
             "The pod's imagePullPolicy is Never, and the node lacks the image, or kubelet keeps it \
-             for pods with the login that pulled it.",
+             for pods with the credentials that pulled it.",
             "Load the image on the node under that name, or use imagePullPolicy IfNotPresent, \
              with a pull secret if the image is private.",
         ],
         Cause::PullThrottled => [
-            "Kubelet began more pulls than its own rate allows, and asked no registry for this one.",
+            "Kubelet began more pulls than its own rate allows, and asked no registry for this \
+             one.",
             "Wait for kubelet's next try. If it keeps happening, raise registryPullQPS and \
              registryBurst.",
         ],
@@ -212,16 +213,16 @@ pub fn entry(cause: Cause) -> Entry {
              NO_PROXY.",
         ],
         Cause::ProxyAuth => [
-            "The runtime's proxy wants a login, and got none or a wrong one.",
-            "Put the login, percent-encoded, in the runtime's HTTPS_PROXY, then restart \
+            "The runtime's proxy wants credentials, and got none or wrong ones.",
+            "Put them, percent-encoded, in the runtime's HTTPS_PROXY, then restart \
              the runtime.",
         ],
         Cause::UnknownAuthority => [
             "The host's certificate does not lead to a CA that the runtime trusts: a private CA, \
              a missing intermediate, or a device that inspects TLS.",
             "Add the CA to the node's trust store and restart the runtime, or put it in the \
-             runtime's certs.d for that registry. If an intermediate is missing, have the server send its full \
-             chain.",
+             runtime's certs.d for that registry. If an intermediate is missing, have the server \
+             send its full chain.",
         ],
         Cause::Expired => [
             "A certificate in the host's chain has expired, or the node's clock is ahead.",
@@ -269,22 +270,22 @@ pub fn entry(cause: Cause) -> Entry {
              key share off with GODEBUG in the runtime's environment.",
         ],
         Cause::NoCredentials => [
-            "The registry wants a login and none was sent. The image is private, or it does not \
-             exist and the registry will not say so.",
+            "The registry wants credentials and none were sent. The image is private, or it does \
+             not exist and the registry will not say so.",
             "Check the image's name. Give the pod an imagePullSecret for this registry, in the \
-             pod's own namespace. Only a static pod needs a login on the node.",
+             pod's own namespace. Only a static pod needs credentials on the node.",
         ],
         Cause::BadCredentials => [
-            "The registry rejected the login that was sent: it is wrong, expired or not allowed \
-             here. A bad login fails even a public image.",
-            "Renew the login in the pull secret or on the node, or remove it if the image is \
+            "The registry rejected the credentials that were sent: they are wrong, expired or not \
+             allowed here. Bad credentials fail even a public image.",
+            "Renew them in the pull secret or on the node, or remove them if the image is \
              public.",
         ],
         Cause::InsufficientScope => [
             "The registry does not let this identity pull this repository. A missing repository \
              and missing rights look alike from the node.",
             "Check the repository's full name, and whether a mirror answers for its registry. If \
-             it is private, use a login that may pull it.",
+             it is private, use credentials that may pull it.",
         ],
         Cause::TokenService => [
             "The registry's token service failed, or its reply held no token.",
@@ -313,8 +314,8 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::QuotaSpared => [
             "The name resolves, and the probe went no further, to keep half of the registry's pull \
              quota for kubelet. The image's platforms and layers were not checked.",
-            "Use a login or a mirror for that registry, probe fewer images or nodes at a time, or \
-             wait until the quota has filled again.",
+            "Use credentials or a mirror for that registry, probe fewer images or nodes at a time, \
+             or wait until the quota has filled again.",
         ],
         Cause::NoPlatform => [
             "The image exists, but has no build for the node's operating system and \
@@ -331,12 +332,12 @@ pub fn entry(cause: Cause) -> Entry {
         Cause::ManifestRateLimited => [
             "The registry is limiting pulls from this address or account. Nodes behind one NAT \
              share an anonymous quota.",
-            "Pull with a login, use a caching mirror, or wait for the quota to return.",
+            "Pull with credentials, use a caching mirror, or wait for the quota to return.",
         ],
         Cause::ManifestForbidden => [
             "The request for the manifest was refused by a policy: missing rights, an address or \
              region rule, or a filtering proxy.",
-            "Check the login's rights and the registry's access rules, and whether a proxy sent \
+            "Check the account's rights and the registry's access rules, and whether a proxy sent \
              the refusal.",
         ],
         Cause::RefusedByPolicy => [
@@ -405,7 +406,7 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::LayerRateLimited => [
             "The host is limiting blob downloads from this address or account.",
-            "Pull with a login, use a caching mirror, or pull fewer images at once.",
+            "Pull with credentials, use a caching mirror, or pull fewer images at once.",
         ],
         Cause::LayerServerError => [
             "The registry or its storage failed while serving a blob.",
@@ -495,7 +496,7 @@ pub fn entry(cause: Cause) -> Entry {
         ],
         Cause::FileForbidden => [
             "The server, or a web filter on the way, refuses the file.",
-            "Have the host allowed in the filter, or give a login that may read the file.",
+            "Have the host allowed in the filter, or give credentials that may read the file.",
         ],
         Cause::FileRateLimited => [
             "The server answers 429: too many requests came from this address.",

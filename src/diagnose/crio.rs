@@ -2,7 +2,7 @@
 
 mod fault;
 pub mod openshift;
-mod place;
+pub mod place;
 mod remedy;
 mod route;
 

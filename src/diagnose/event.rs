@@ -186,7 +186,7 @@ fn unconfirmed(
                 Reach::Unpacked => "downloaded and unpacked the image",
                 Reach::Sample | Reach::SampleOnly | Reach::Unsearched => "took the same step",
             };
-            format!("That did not recur when pullprobe {how}, so it comes and goes, or is mended.")
+            format!("That did not recur when pullprobe {how}, so it comes and goes, or is fixed.")
         }
     };
     let host = error.classified.as_ref().and_then(|it| it.host.as_ref());

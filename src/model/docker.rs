@@ -23,6 +23,9 @@ pub const LAYOUT: Layout = Layout {
     snap_service: None,
 };
 
+/// Before this release, the newer image store asks for tokens without a registry's TLS settings.
+pub const TOKENS_TAKE_OWN_TLS: Version = Version(29, 5, 0);
+
 #[derive(Clone, Debug, Default)]
 pub struct DockerProfile {
     pub daemon: DaemonProfile,
@@ -135,6 +138,8 @@ pub enum DockerNotice {
     ConfigInvalid(Quoted),
     /// A release before 28 differs from the probe in this point, on which the pull depends.
     OlderRelease(&'static str),
+    /// `daemon.json` has other proxies than the daemon uses.
+    ProxyNotLoaded,
     /// Its proxy has a login, which is in none of the places that the probe can read.
     ProxyLoginHidden,
 }
@@ -144,6 +149,7 @@ impl DockerNotice {
         match self {
             Self::ConfigInvalid(_) => Cause::HostsInvalid,
             Self::OlderRelease(_) => Cause::UnknownSetting,
+            Self::ProxyNotLoaded => Cause::ConfigStale,
             Self::ProxyLoginHidden => Cause::ConfigUnreadable,
         }
     }

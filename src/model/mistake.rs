@@ -12,8 +12,8 @@ use super::Host;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Mistake {
-    /// The registry wants a login, and the pod has no pull secret for it. A repository that does not
-    /// exist is refused in the same way.
+    /// The registry wants a login, and the pod has no pull secret for it. A repository that does
+    /// not exist is refused in the same way.
     NoSecret { registry: Host },
     /// A pull secret that the pod names gives no login that works. `registry` is the one in the
     /// image's name, which is the key that the secret needs.

@@ -240,7 +240,8 @@ impl ImageResult {
         self.stages.iter().any(|it| it.stage == Stage::File)
     }
 
-    /// Whether it passes only because perhaps nothing pulls it. Its first warning says what is wrong.
+    /// Whether it passes only because perhaps nothing pulls it. Its first warning says what is
+    /// wrong.
     pub fn is_excused(&self) -> bool {
         let has_failed = self.stages.iter().any(|stage| stage.status == Status::Fail);
         self.verdict == Verdict::Pass

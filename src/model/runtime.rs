@@ -240,6 +240,11 @@ impl RuntimeNotice {
         matches!(self, Self::Crio(CrioNotice::EditInDoubt(_)))
     }
 
+    /// Whether it is about a proxy that is set, and waits for a restart.
+    pub fn is_about_pending_proxy(&self) -> bool {
+        matches!(self, Self::Docker(DockerNotice::ProxyNotLoaded))
+    }
+
     /// Whether it is about the hosts of every registry that has none of its own.
     pub fn is_for_every_registry(&self) -> bool {
         let Self::Containerd(ContainerdNotice::HostsIgnored { file, .. }) = self else {

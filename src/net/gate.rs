@@ -110,7 +110,8 @@ impl Gate {
         permit
     }
 
-    /// A place for work that can be left undone, while the host is not busy, and its bound has not been lowered.
+    /// A place for work that can be left undone, while the host is not busy, and its bound has not
+    /// been lowered.
     pub fn spare_place(&self) -> Option<OwnedSemaphorePermit> {
         let is_idle = self.places.available_permits() > MAX_REQUESTS / 2;
         let is_free = is_idle && lock(&self.state).withdrawn == 0;

@@ -69,7 +69,9 @@ impl Session<'_> {
         used: Option<&Arc<Authorizer>>,
         repeated: bool,
     ) -> bool {
-        let Some(challenge) = challenge_of(response).filter(|_| place.role != Role::Foreign) else {
+        let Some(challenge) =
+            Challenge::of(&response.headers).filter(|_| place.role != Role::Foreign)
+        else {
             return false;
         };
         if self.has_undecodable_login(place) {
@@ -189,7 +191,9 @@ impl Session<'_> {
         let realm = realm.ok_or_else(|| no_token(&place, BadToken::RealmNotHttp, ""))?;
         place.host = Host::of(&realm);
         let scopes = authorizer.challenge.scopes(&place.endpoint.repository(self.reference));
+        let tls = if place.lacks_own_tls() { Arc::default() } else { place.endpoint.tls.clone() };
         let request = Request {
+            tls,
             names_port: authorizer.challenge.realm.as_deref().and_then(names_port) == Some(true),
             ..self.request(&place.endpoint, Method::GET, realm, &place.endpoint.token_headers)
         };
@@ -283,7 +287,7 @@ impl Session<'_> {
         mut response: Response,
         used: Option<&Authorizer>,
     ) -> Box<RegistryFault> {
-        let challenge = challenge_of(&response);
+        let challenge = Challenge::of(&response.headers);
         if challenge.is_none() && place.role != Role::Endpoint {
             return refusal::fault(place, response, self.redactor()).await;
         }
@@ -365,16 +369,6 @@ fn refused_token(
         None if has_login => Cause::InsufficientScope,
         None => Cause::NoCredentials,
     }
-}
-
-pub(super) fn challenge_of(response: &Response) -> Option<Challenge> {
-    Challenge::best(
-        response
-            .headers
-            .get_all(header::WWW_AUTHENTICATE)
-            .iter()
-            .filter_map(|line| str::from_utf8(line.as_bytes()).ok()),
-    )
 }
 
 fn post(

@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use http::{HeaderMap, header};
 use regex::Regex;
 
 use crate::model::observation::AuthScheme;
@@ -26,6 +27,11 @@ pub struct Challenge {
 }
 
 impl Challenge {
+    pub fn of(headers: &HeaderMap) -> Option<Self> {
+        let lines = headers.get_all(header::WWW_AUTHENTICATE).iter();
+        Self::best(lines.filter_map(|line| str::from_utf8(line.as_bytes()).ok()))
+    }
+
     /// The one that containerd answers: Bearer before Basic.
     pub fn best<'a>(lines: impl Iterator<Item = &'a str>) -> Option<Self> {
         lines.filter_map(Self::parse).min_by_key(|challenge| challenge.scheme)

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::{
     Session,
-    auth::challenge_of,
+    challenge::Challenge,
     refusal,
     refusal_cause::refusal_cause,
     refused_logins::{LoginTest, Turn},
@@ -80,7 +80,8 @@ impl Session<'_> {
                 return Err(fault);
             }
         };
-        let wants_token = challenge_of(&response).is_some_and(|it| it.scheme == AuthScheme::Bearer);
+        let wants_token =
+            Challenge::of(&response.headers).is_some_and(|it| it.scheme == AuthScheme::Bearer);
         let is_refused = match response.status.as_u16() {
             200..=399 | 404 => {
                 turn.accepted();

@@ -1,7 +1,8 @@
 //! Pull quotas, as `RateLimit-Remaining` reports them. Half is always left for kubelet.
 //!
-//! A pull is a GET of a manifest. Docker Hub does not count an index, and others may. The registry's
-//! own figure stops a lone node in time, but nodes that share a run must each count for themselves.
+//! A pull is a GET of a manifest. Docker Hub does not count an index, and others may. The
+//! registry's own figure stops a lone node in time, but nodes that share a run must each count for
+//! themselves.
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use url::Url;
 
 use super::{
-    ChallengeFrom, Session, auth::challenge_of, authorizer::Authorizer, redirect, refusal,
+    ChallengeFrom, Session, authorizer::Authorizer, challenge::Challenge, redirect, refusal,
     session::HostResult,
 };
 use crate::{
@@ -161,10 +161,12 @@ impl Session<'_> {
         unreachable!("the last request is never retried")
     }
 
-    /// A puller that goes by the ping takes a later challenge only for a scope that its token lacks.
+    /// A puller that goes by the ping takes a later challenge only for a scope that its token
+    /// lacks.
     fn heeds_challenge(&self, hop: &Hop) -> bool {
-        let lacks_scope =
-            || challenge_of(&hop.response).is_some_and(|it| it.error == "insufficient_scope");
+        let lacks_scope = || {
+            Challenge::of(&hop.response.headers).is_some_and(|it| it.error == "insufficient_scope")
+        };
         self.rules().challenge_from == ChallengeFrom::AnyRequest
             || (self.rules().renews_rejected_token && hop.authorizer.is_some() && lacks_scope())
     }

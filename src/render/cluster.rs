@@ -95,7 +95,7 @@ mod tests {
             let finding = Finding {
                 host: Some(Host::new("quay.io", None)),
                 summary: format!("As seen on node {n}."),
-                fix: "Mend it.".into(),
+                fix: "Fix it.".into(),
                 ..samples::finding(if n < 14 { Cause::Nxdomain } else { Cause::Expired })
             };
             let mut result = samples::result((n < 15).then_some(finding));

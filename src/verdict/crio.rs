@@ -2,7 +2,9 @@
 
 use crate::model::{
     Cause, Reference, Stage,
-    crio::{CrioFault, CrioRoute, FullName, ListedSource, Serves, Source, SourceError},
+    crio::{
+        CrioFault, CrioRoute, FullName, ListedSource, Serves, Source, SourceError, SourceState,
+    },
     profile::{Address, RouteFault},
     runtime::RuntimeFault,
 };
@@ -11,6 +13,8 @@ use crate::model::{
 pub enum Loaded {
     AsWritten,
     Other(Vec<ListedSource>),
+    /// As it lists them for a digest, where the name has a tag.
+    OtherForDigests(Vec<ListedSource>),
     /// It does not complete a short name that the files do.
     RefusesName,
     Unknown,
@@ -46,15 +50,19 @@ pub fn loaded(
         return Loaded::Unknown;
     };
     let is_same = |(source, listed): (&&Source, &ListedSource)| {
-        (&source.name, source.is_insecure, source.is_blocked())
-            == (&listed.name, listed.is_insecure, listed.blocked_by.is_some())
+        // Whether a mirror for the other form of name is blocked has not been worked out.
+        let is_left_out = matches!(source.state, SourceState::ForOtherNames);
+        (&source.name, source.is_insecure) == (&listed.name, listed.is_insecure)
+            && (is_left_out || source.is_blocked() == listed.blocked_by.is_some())
     };
     if expected.len() == listed.len() && expected.iter().zip(&listed).all(is_same) {
         Loaded::AsWritten
-    } else if written.names.len() == 1 && is_digest == name.reference.digest().is_some() {
+    } else if written.names.len() > 1 {
+        Loaded::Unknown
+    } else if is_digest == name.reference.digest().is_some() {
         Loaded::Other(listed)
     } else {
-        Loaded::Unknown
+        Loaded::OtherForDigests(listed)
     }
 }
 
@@ -93,10 +101,7 @@ mod tests {
     use super::*;
     use crate::{
         classify::crio_sources,
-        model::{
-            crio::{Demand, SourceState},
-            profile::CertsDir,
-        },
+        model::{crio::Demand, profile::CertsDir},
         verdict::fixtures,
     };
 

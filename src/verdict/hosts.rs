@@ -165,7 +165,10 @@ mod tests {
 
     use super::*;
     use crate::{
-        model::{Cause, Host, observation::HostOutcome},
+        model::{
+            Cause, Digest, Host,
+            observation::{Blob, HostOutcome},
+        },
         verdict::fixtures::{
             MIRROR, UPSTREAM, bad_login, down, endpoint, failed_later, failures, in_layer,
             not_found, refused, untrusted,
@@ -266,6 +269,35 @@ mod tests {
             (lacks_layer(UPSTREAM), Some(lacks_layer(MIRROR)), false),
         ] {
             assert_eq!(is_worth_a_warning(&fault, lead.as_ref()), expected, "{fault:?}");
+        }
+    }
+
+    #[test]
+    fn a_pull_starts_again_only_on_a_source_that_takes_a_whole_pull() {
+        let anew =
+            |host| Arc::new(Endpoint { starts_pull_anew: true, ..(*endpoint(host)).clone() });
+        let of_manifest = || {
+            let mut fault = not_found(MIRROR);
+            let blob = Blob { digest: Digest::zero(), size: None, platform: None };
+            fault.place.want = Want::Manifest { blob, is_child: false };
+            fault
+        };
+        let of_layer = || in_layer(not_found(MIRROR));
+        for (last, fault, tries_each_for_manifest, starts_again) in [
+            (anew(UPSTREAM), Some(of_layer()), false, true),
+            (anew(UPSTREAM), None, false, false),
+            (endpoint(UPSTREAM), Some(of_layer()), true, false),
+            (endpoint(UPSTREAM), Some(of_manifest()), true, true),
+            (endpoint(UPSTREAM), Some(of_manifest()), false, false),
+        ] {
+            let sources = [endpoint(MIRROR), last];
+            let attempt = PullAttempt {
+                hosts: vec![HostOutcome { endpoint: sources[0].clone(), cause: None }],
+                failure: fault.map(|fault| failures([fault]).into()),
+                ..PullAttempt::default()
+            };
+            let later = sources_after(&attempt, &sources, tries_each_for_manifest);
+            assert_eq!(later.map(<[_]>::len), starts_again.then_some(1));
         }
     }
 }

@@ -12,7 +12,8 @@ pub fn is_encrypted(media_type: &str) -> bool {
     media_type.ends_with("+encrypted")
 }
 
-/// `expected` is None for a manifest of schema 1, and `diff_id` for a layer that was not read whole.
+/// `expected` is None for a manifest of schema 1, and `diff_id` for a layer that was not read
+/// whole.
 pub fn fault(
     expected: Option<&Digest>,
     diff_id: Option<Digest>,

@@ -118,7 +118,7 @@ pub(super) fn confirms(pull: &Pull, fault: &Fault) -> bool {
     is_the_servers && is_same_host && is_same_cause
 }
 
-/// A pod that kubelet cannot pull for gets no pass, unless containerd has since made the pull.
+/// A pod that kubelet cannot pull for gets no pass, unless the runtime has since made the pull.
 pub(super) fn withhold_pass(outcome: Outcome, pull: &Pull) -> Outcome {
     match (outcome, &pull.kubelet_error) {
         (Outcome::Pass, Some(error)) if pull.runtime_pull.is_none() => {
@@ -134,7 +134,10 @@ mod tests {
     use crate::{
         model::Verdict::{Fail, Incomplete, Pass},
         verdict::{
-            fixtures::{UPSTREAM, down, kubelet_error, node, passed, pull, unresolved},
+            fixtures::{
+                MIRROR, UPSTREAM, down, kubelet_error, node, not_found, passed, pull, registry,
+                unresolved, untrusted,
+            },
             judge,
         },
     };
@@ -193,6 +196,28 @@ mod tests {
         ] {
             let outcome = judge(&Pull { kubelet_error, ..pull([attempt]) }, &node()).outcome;
             assert_eq!((outcome.verdict(), outcome.cause()), expected);
+        }
+    }
+
+    #[test]
+    fn kubelets_error_confirms_only_the_same_fault_of_the_image_or_the_registry() {
+        let at = |cause, host: &str| {
+            let mut error = kubelet_error(cause);
+            error.classified.as_mut().unwrap().host = host.parse().ok();
+            Some(error)
+        };
+        for (met, kubelet_error, expected) in [
+            (not_found(UPSTREAM), at(Cause::ManifestNotFound, UPSTREAM), true),
+            (not_found(UPSTREAM), Some(kubelet_error(Cause::ManifestNotFound)), true),
+            (not_found(UPSTREAM), at(Cause::ManifestNotFound, MIRROR), false),
+            (not_found(UPSTREAM), at(Cause::Nxdomain, UPSTREAM), false),
+            (not_found(UPSTREAM), None, false),
+            // That runtime may have a proxy and CAs of its own.
+            (down(UPSTREAM), at(Cause::Refused, UPSTREAM), false),
+            (untrusted(UPSTREAM), at(Cause::UnknownAuthority, UPSTREAM), false),
+        ] {
+            let pull = Pull { kubelet_error, ..pull([passed()]) };
+            assert_eq!(confirms(&pull, &registry(met)), expected, "{:?}", pull.kubelet_error);
         }
     }
 

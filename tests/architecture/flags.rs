@@ -46,7 +46,7 @@ fn literals(code: &str) -> Vec<String> {
 fn stray_flags(text: &str, own_command: Option<&str>, ours: &BTreeSet<String>) -> Vec<String> {
     let in_ours = regex(r"pullprobe( [a-z]+)?(?: [A-Z{][^ ]*[A-Z}]| -[a-z-]+(?: [\w{}]+)?)* ?$");
     let in_another = regex(
-        r"(?:\b(?:ctr|crictl|kubectl -n|skopeo|systemctl|apiclient|helm|curl|grep|sort|ps)\b|\{ctr\})[^.,;]*$",
+        r"(?:\b(?:ctr|crictl|kubectl -n|k3d|skopeo|systemctl|apiclient|helm|curl|grep|sort|ps|FROM)\b|\{ctr\})[^.,;]*$|^dockerd's flags .*$",
     );
     let flag = regex(FLAG);
     let named = flag.captures_iter(text).filter_map(|found| found.get(1));
@@ -81,7 +81,9 @@ fn wording_names_a_flag_only_in_a_command_that_takes_it() {
         let own = OF_ONE_COMMAND.iter().find(|(module, _)| *module == file.module);
         let texts = literals(&fs::read_to_string(&file.path).unwrap());
         // One that starts with a space and a flag is a piece of a command line.
-        let sentences = texts.iter().filter(|text| !text.starts_with(" --"));
+        let sentences = texts
+            .iter()
+            .filter(|text| !(text.starts_with(' ') && text.trim_start().starts_with("--")));
         for text in sentences.filter(|text| text.contains("--") || text.contains("-o ")) {
             let stray = stray_flags(text, own.map(|&(_, command)| command), &ours);
             faults.extend(stray.iter().map(|flag| format!("{}: {flag} in: {text}", file.path)));

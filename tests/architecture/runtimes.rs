@@ -36,9 +36,11 @@ fn is_one_of(file: &File, paths: &[&str]) -> bool {
     paths.iter().any(|path| file.path == format!("src/{path}"))
 }
 
-/// The product's files outside containerd's folders, each with its code.
+/// The product's files outside containerd's folders, each with its code. Docker Engine's are left
+/// out too, since it runs on containerd and may keep its images there.
 fn shared_files() -> impl Iterator<Item = (&'static File, String)> {
-    let is_own = |file: &File| file.module.split("::").any(|name| name == "containerd");
+    let is_own =
+        |file: &File| file.module.split("::").any(|name| ["containerd", "docker"].contains(&name));
     let shared =
         CRATE.files.values().filter(move |file| !is_own(file) && !is_within(&file.module, "fuzz"));
     shared.map(|file| (file, fs::read_to_string(&file.path).unwrap()))

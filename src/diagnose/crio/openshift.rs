@@ -1,5 +1,5 @@
-//! Fixes on OpenShift. An operator writes the node's files from the cluster's objects, so a fix goes
-//! there, reaches every node, and gets no script.
+//! Fixes on OpenShift. An operator writes the node's files from the cluster's objects, so a fix
+//! goes there, reaches every node, and gets no script.
 
 use crate::{
     diagnose::remedy::{
@@ -14,11 +14,10 @@ use crate::{
     },
 };
 
-pub const HOSTS_SOURCE: &str =
-    "the cluster's ImageDigestMirrorSet, ImageTagMirrorSet or image.config.openshift.io/cluster";
-pub const PROXY: &str = "the cluster's proxy/cluster";
-pub const BLOCKS: &str = "image.config.openshift.io/cluster (blockedRegistries), or in the mirror set that has NeverContactSource";
-pub const POLICIES: &str = "allowedRegistries in image.config.openshift.io/cluster, or the ClusterImagePolicy or ImagePolicy that covers it";
+pub const BLOCKS: &str = "image.config.openshift.io/cluster (blockedRegistries), or in the \
+    mirror set that has NeverContactSource";
+pub const POLICIES: &str = "allowedRegistries in image.config.openshift.io/cluster, or the \
+    ClusterImagePolicy or ImagePolicy that covers it";
 const IMAGE_CONFIG: &str = "image.config.openshift.io/cluster";
 const ROLLS_OUT: &str =
     "The machine config operator then changes every node, and may drain and reboot each in turn.";
@@ -45,18 +44,34 @@ pub fn remedy(
             let key = endpoint.address.host.to_string().replace(':', "..");
             let source = quote::word(&format!("{key}={}", ca.shown().display()));
             finding
-                .fix(format!("Add it to the ConfigMap in openshift-config that spec.additionalTrustedCA of {IMAGE_CONFIG} names. If that names none yet, create one and name it there:"))
-                .line(format!("oc -n openshift-config set data configmap/NAME --from-file={source}"))
+                .fix(format!(
+                    "Add it to the ConfigMap in openshift-config that spec.additionalTrustedCA of \
+                     {IMAGE_CONFIG} names. If that names none yet, create one and name it there:"
+                ))
+                .line(format!(
+                    "oc -n openshift-config set data configmap/NAME --from-file={source}"
+                ))
         }
         Remedy::SetOnHost { endpoint, setting: HostSetting::PlainHttp, .. } => finding
-            .fix(format!("Add {} to spec.registrySources.insecureRegistries:", endpoint.address.host_under(Scheme::Http)))
+            .fix(format!(
+                "Add {} to spec.registrySources.insecureRegistries:",
+                endpoint.address.host_under(Scheme::Http)
+            ))
             .line(format!("oc edit {IMAGE_CONFIG}"))
             .fix(ROLLS_OUT),
         Remedy::SetOnHost { endpoint, setting: HostSetting::ClientCertificate, .. } => finding
-            .fix(format!("Have a MachineConfig put them in /etc/docker/certs.d/{}, as client.cert and client.key.", endpoint.address.host))
+            .fix(format!(
+                "Have a MachineConfig put them in /etc/docker/certs.d/{}, as client.cert and \
+                 client.key.",
+                endpoint.address.host
+            ))
             .fix(ROLLS_OUT),
         Remedy::TrustCa(ca) => finding
-            .fix(format!("Append {} to ca-bundle.crt in the ConfigMap of openshift-config that spec.trustedCA of proxy/cluster names.", ca.shown().display()))
+            .fix(format!(
+                "Append {} to ca-bundle.crt in the ConfigMap of openshift-config that \
+                 spec.trustedCA of proxy/cluster names.",
+                ca.shown().display()
+            ))
             .fix(ROLLS_OUT),
         Remedy::SetEnv(EnvChange::GoSwitch(switch)) => finding
             .fix(format!("Have a MachineConfig give crio.service a drop-in with GODEBUG={switch}."))

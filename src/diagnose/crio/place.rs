@@ -21,6 +21,12 @@ pub const VOCABULARY: Vocabulary = Vocabulary {
     ..GENERIC
 };
 
+/// Where OpenShift's registry settings are changed.
+pub const OPENSHIFT_HOSTS_SOURCE: &str =
+    "the cluster's ImageDigestMirrorSet, ImageTagMirrorSet or image.config.openshift.io/cluster";
+
+pub const OPENSHIFT_PROXY: &str = "the cluster's proxy/cluster";
+
 /// It completes "Give CRI-O a login, as …".
 pub fn own_login(host: &Host, is_for_sandbox: bool, crio: &CrioProfile) -> String {
     let (setting, file) = match (&crio.pause_auth_file, &crio.auth_file) {
@@ -40,9 +46,12 @@ pub fn own_login(host: &Host, is_for_sandbox: bool, crio: &CrioProfile) -> Strin
             )
         }
         Some(file) => format!("{entry} in {} ({setting})", file.display()),
-        None => format!(
-            "{entry} in a Docker config that {setting} names, under [crio.image] in /etc/crio/crio.conf.d; then restart crio"
-        ),
+        None => {
+            format!(
+                "{entry} in a Docker config that {setting} names, under [crio.image] in \
+                /etc/crio/crio.conf.d; then restart crio"
+            )
+        }
     }
 }
 
@@ -101,11 +110,12 @@ pub fn usual_fix(cause: Cause) -> Option<&'static str> {
         }
         Cause::RefusedByPolicy => {
             "Use an image that the node allows: see blocked in registries.conf, and the signature \
-             policy (signature_policy in crio.conf, /etc/crio/policies, or /etc/containers/policy.json)."
+             policy (signature_policy in crio.conf, /etc/crio/policies, or \
+             /etc/containers/policy.json)."
         }
         Cause::LayerNoSpace => {
-            "Free space in /var/tmp, where CRI-O first writes each layer, or name another directory \
-             as big_files_temporary_dir."
+            "Free space in /var/tmp, where CRI-O first writes each layer, or name another \
+             directory as big_files_temporary_dir."
         }
         _ => return None,
     })

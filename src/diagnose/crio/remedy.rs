@@ -38,7 +38,8 @@ pub fn plain_http(route: &CrioRoute, endpoint: &Endpoint, crio: &CrioProfile) ->
 
 fn replaces(file: &Path) -> String {
     format!(
-        "For these images the new table takes the place of the one in {}, so make later changes in the new file.",
+        "For these images the new table takes the place of the one in {}, so make later changes in \
+         the new file.",
         file.display()
     )
 }

@@ -25,8 +25,14 @@ pub fn about_route(mut finding: Finding, route: &CrioRoute, crio: &CrioProfile) 
                 "/etc/crio/crio.conf.d"
             };
             finding
-                .and(format!("CRI-O cancels a pull after {} without progress (pull_progress_timeout).", text::duration(timeout)))
-                .fix(format!("If the host is only slow to start, raise pull_progress_timeout in {place}, and restart crio."))
+                .and(format!(
+                    "CRI-O cancels a pull after {} without progress (pull_progress_timeout).",
+                    text::duration(timeout)
+                ))
+                .fix(format!(
+                    "If the host is only slow to start, raise pull_progress_timeout in {place}, \
+                     and restart crio."
+                ))
         }
         None => finding,
     }
@@ -43,8 +49,16 @@ fn about_table(mut finding: Finding, name: &FullName, crio: &CrioProfile) -> Fin
     }
     if let Some(earlier) = &table.drops_mirrors_of {
         finding = finding
-            .and(format!("The table for {} in {file} replaces the one in {} whole, and so drops its mirrors.", table.prefix, earlier.display()))
-            .fix(format!("If those mirrors are meant, list them again in {}.", registries_place(&table.file, crio)));
+            .and(format!(
+                "The table for {} in {file} replaces the one in {} whole, and so drops its \
+                 mirrors.",
+                table.prefix,
+                earlier.display()
+            ))
+            .fix(format!(
+                "If those mirrors are meant, list them again in {}.",
+                registries_place(&table.file, crio)
+            ));
     }
     let is_left_out = |source: &&Source| matches!(source.state, SourceState::ForOtherNames);
     let Some(Source { name, serves: Some(serves), .. }) = name.sources.iter().find(is_left_out)
@@ -69,7 +83,8 @@ pub fn about_disk(finding: Finding, fault: &StoreFault, crio: &CrioProfile) -> F
     if usage.path != crio.temporary_dir {
         return finding;
     }
-    Finding { fix: String::new(), ..finding }.and("CRI-O writes each layer there before it unpacks it.").fix(
+    let finding = Finding { fix: String::new(), ..finding };
+    finding.and("CRI-O writes each layer there before it unpacks it.").fix(
         "Free space there, or name a directory on a larger disk as big_files_temporary_dir, under \
          [crio.image] in /etc/crio/crio.conf.d, and restart crio.",
     )

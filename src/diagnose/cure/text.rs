@@ -41,7 +41,8 @@ pub fn in_cluster(finding: Finding, cure: &Cure, kubectl: &Kubectl) -> Finding {
 pub fn already_fixed(finding: &Finding, cure: &Cure, kubectl: &Kubectl) -> Finding {
     let change = match cure.proposal.restart_reason() {
         Some(RestartReason::SecretChanged(name)) => format!(
-            "The secret {}/{name} was written after kubelet's last try, and the image pulls with it.",
+            "The secret {}/{name} was written after kubelet's last try, and the image pulls with \
+             it.",
             cure.target.namespace
         ),
         _ => "Kubelet's last try found no such image, and the node finds it now.".into(),
@@ -89,9 +90,12 @@ fn sentence(change: &Change, tried: bool, is_first: bool) -> String {
             format!("Secret {name} {pulls}. Add it to imagePullSecrets")
         }
         Change::AddSecret { .. } => "Add that to imagePullSecrets".into(),
-        Change::RemoveSecret { name } if is_first => format!(
-            "The image pulls without secret {name} (tried from here). Take it out of imagePullSecrets"
-        ),
+        Change::RemoveSecret { name } if is_first => {
+            format!(
+                "The image pulls without secret {name} (tried from here). Take it out of \
+                imagePullSecrets"
+            )
+        }
         Change::RemoveSecret { name } => format!("Take {name} out of that list"),
         Change::CopySecret { from, to, .. } => {
             format!("The login in secret {from} {pulls}. Copy it into a pull secret named {to}")

@@ -24,7 +24,8 @@ pub fn plain_http(
     let host = endpoint.address.host_under(Scheme::Http);
     if endpoint.is_mirror && !route.has_own_file {
         let advice = format!(
-            "Write that mirror as http://{host} in registry-mirrors, or kubespray's docker_registry_mirrors."
+            "Write that mirror as http://{host} in registry-mirrors, or kubespray's \
+                docker_registry_mirrors."
         );
         return Some(Plan::of([Step::by_hand(advice, []), Step::Reload]));
     }
@@ -34,9 +35,12 @@ pub fn plain_http(
     // The same key in the file and in a flag keeps dockerd from starting.
     if docker.has_insecure_flag || docker.daemon.has_kubespray {
         let advice = if docker.daemon.has_kubespray {
-            "Add it to docker_insecure_registries in kubespray's inventory, which becomes this flag in docker.service.d/docker-options.conf (not to daemon.json: dockerd refuses a key that is in both):"
+            "Add it to docker_insecure_registries in kubespray's inventory, which becomes this \
+             flag in docker.service.d/docker-options.conf (not to daemon.json: dockerd refuses a \
+             key that is in both):"
         } else {
-            "Add this to dockerd's flags in its unit (not to daemon.json: dockerd refuses a key that is in both):"
+            "Add this to dockerd's flags in its unit (not to daemon.json: dockerd refuses a key \
+             that is in both):"
         };
         let flag = Step::by_hand(advice, [format!("--insecure-registry={host}")]);
         return Some(Plan::of([flag, Step::RestartWithNewUnit]));

@@ -36,7 +36,7 @@ pub fn on_path(cause: Cause, summary: impl AsRef<str>, path: &Path, node: &NodeP
             ))
             .with("address", peer)
             .with("works_at", &path.works_at)
-            .fix(format!("Mend the server at {address}, or take that address out of DNS."));
+            .fix(format!("Fix the server at {address}, or take that address out of DNS."));
     }
     let Some(proxy) = &path.proxy else {
         if let Some(resolution) = &path.resolution {
@@ -248,7 +248,7 @@ pub fn proxy_reports(
         }
         Stage::Connect => format!("Check that {target} is up, and that the proxy may reach it."),
         Stage::Tls => format!(
-            "Have the certificate of {name} mended, or its CA trusted on the proxy. What the node \
+            "Have the certificate of {name} fixed, or its CA trusted on the proxy. What the node \
              trusts plays no part in this."
         ),
         _ => "Look in the proxy's log.".into(),

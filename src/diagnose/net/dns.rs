@@ -140,7 +140,7 @@ pub fn skipped_server(failure: &DnsFailure) -> Finding {
         format!("Name server {server} fails{question}: {answer}. Look-ups work in spite of it.");
     let finding =
         Finding::new(failure.answer.cause(), summary).about(&server).with("named_in", RESOLV_CONF);
-    let fix = format!("Mend {server} or take it out of {RESOLV_CONF}");
+    let fix = format!("Fix {server} or take it out of {RESOLV_CONF}");
     match failure.answer {
         DnsAnswer::Silent(waited) => finding
             .with("cost_ms", text::millis(waited))

@@ -9,7 +9,7 @@ use crate::{
     },
     model::{
         Cause, Finding, Quoted,
-        observation::{NetFault, Role, SmallSegments},
+        observation::{NetFault, Place, Role, SmallSegments},
         profile::{KeyShare, NodeProfile},
         text,
     },
@@ -50,7 +50,8 @@ fn on_host<'a>(Origin { fault, pull }: Origin<'a>, setting: HostSetting<'a>) -> 
 
 /// A file's URL, or a layer's own, gets none of a registry's settings.
 pub fn trust_for<'a>(origin: Option<Origin<'a>>, ca: Ca<'a>) -> Remedy<'a> {
-    match origin.filter(|it| it.fault.place.role != Role::Foreign) {
+    let is_covered = |place: &Place| place.role != Role::Foreign && !place.lacks_own_tls();
+    match origin.filter(|it| is_covered(&it.fault.place)) {
         Some(origin) => on_host(origin, HostSetting::Ca(ca)),
         None => Remedy::TrustCa(ca),
     }
@@ -77,6 +78,9 @@ pub fn client_certificate(
     let Some(origin) = origin else {
         return finding.fix("Have this node admitted without one, or serve the file elsewhere.");
     };
+    if origin.fault.place.lacks_own_tls() {
+        return finding.fix("Have that token service admit this node without one.");
+    }
     let lead = "Get a valid one from the registry's owner, as client.crt and client.key:";
     finding.remedy(lead, on_host(origin, HostSetting::ClientCertificate), node)
 }

@@ -85,6 +85,9 @@ fn why_unloaded(why: UnloadedCa, node: &NodeProfile) -> String {
         UnloadedCa::InShell(variable) => format!("only this shell has it, through {variable}"),
         UnloadedCa::Staged => "it has not been added to the system's bundle".into(),
         UnloadedCa::InHostsDir => terms(node).loose_ca.into(),
+        UnloadedCa::NotForTokens => {
+            "a registry's own CAs do not count for its token service".into()
+        }
         UnloadedCa::Replaced => {
             "its SSL_CERT_FILE or SSL_CERT_DIR takes the place of the system's roots".into()
         }

@@ -17,7 +17,7 @@ pub(in crate::diagnose) fn place_and_cause(error: &KubeletError) -> String {
 pub fn did_not_recur(error: &KubeletError) -> Finding {
     let summary = format!(
         "Kubelet's last pull failed {}. That did not recur in this probe, so the fault has been \
-         mended, comes and goes, or lies beyond this depth.",
+         fixed, comes and goes, or lies beyond this depth.",
         place_and_cause(error)
     );
     let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary)

@@ -75,7 +75,7 @@ fn with_relevance(finding: Finding, relevance: Relevance, secret: &PodSecret) ->
             let sentence = "This is probably not the cause: another of the pod's secrets has a \
                 login for this image, and that was refused.";
             let finding = without_fix(finding).and(sentence).blamed(false);
-            return finding.fix("Mend the refused login first.");
+            return finding.fix("Fix the refused login first.");
         }
         Relevance::Unchecked => {
             return without_fix(finding).fix("Whether the image needs it could not be checked.");
@@ -93,7 +93,7 @@ fn with_relevance(finding: Finding, relevance: Relevance, secret: &PodSecret) ->
     let fix = if matches!(secret.state, SecretState::Missing) {
         "Create it or take it out of imagePullSecrets, to quiet kubelet's warning."
     } else {
-        "Mend it, or take it out of imagePullSecrets if no image needs it."
+        "Fix it, or take it out of imagePullSecrets if no image needs it."
     };
     without_fix(finding).and(format!("This is not the cause: {why_not}.")).blamed(false).fix(fix)
 }

@@ -71,8 +71,8 @@ pub fn fault(fault: &ImageFault, node: &NodeProfile) -> Finding {
                     "The image's layers take at least {bytes}, and this probe may download only \
                      {budget}."
                 ),
-                "Raise full_depth_budget in the agent's config, or run pullprobe IMAGE on the node, \
-                 which has no such limit.",
+                "Raise full_depth_budget in the agent's config, or run pullprobe IMAGE on the \
+                 node, which has no such limit.",
             )
         }
         ImageFault::LargerThanFreeSpace { bytes, usage } => disk::will_not_fit(*bytes, usage, node),

@@ -81,13 +81,13 @@ pub fn not_a_manifest(
                      match the digest, so the size is what is wrong.",
                     wanted(want)
                 ),
-                "Build and push the image again. If a mirror or a proxy writes that size, mend it \
+                "Build and push the image again. If a mirror or a proxy writes that size, fix it \
                  there.",
             )
         }
         NotAManifest::BadDigestHeader => (
             format!("{host} sends a Docker-Content-Digest header that is no digest."),
-            "Mend the registry, or the proxy that rewrites that header.",
+            "Fix the registry, or the proxy that rewrites that header.",
         ),
         NotAManifest::Malformed(problem) => (
             format!("{} cannot be read: {problem}.", subject(fault)),

@@ -75,7 +75,7 @@ pub fn invalid(image: &str, why: &Bad) -> Finding {
              pull."
         ),
     );
-    let (advice, mended) = match why {
+    let (advice, fixed) = match why {
         Bad::Scheme(_) => (
             "Leave the scheme out. Whether a registry is reached by HTTP or HTTPS is a setting of \
              the node.",
@@ -129,7 +129,7 @@ pub fn invalid(image: &str, why: &Bad) -> Finding {
         ),
     };
     let finding = finding.with("given", format!("\"{image}\""));
-    match mended.filter(|name| name.parse::<Reference>().is_ok()) {
+    match fixed.filter(|name| name.parse::<Reference>().is_ok()) {
         Some(meant) => finding
             .command(advice, Command::UseImageName(&meant))
             .with_mistake(Mistake::InvalidName { meant }),

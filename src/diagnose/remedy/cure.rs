@@ -5,11 +5,13 @@ use crate::{
         Cause, Finding, Mistake, Stage,
         observation::{Fault, Hint},
         profile::Notice,
+        runtime::RuntimeNotice,
     },
     verdict::Problem,
 };
 
-/// A name that does not resolve has no fix of its own, but the proxy that the runtime lacks has one.
+/// A name that does not resolve has no fix of its own, but the proxy that the runtime lacks has
+/// one.
 ///
 /// It must see the findings last, when every script that is not to be offered has been cleared.
 /// `warnings` are the findings of `problems`.
@@ -55,10 +57,15 @@ pub fn with_cure(failure: Finding, warnings: &[Finding], problems: &[Problem]) -
 fn explains(warning: &Finding, fault: &Fault, failure: &Finding) -> bool {
     use Cause::{ClientCertRequired, Handshake, PlainHttp, UnknownAuthority};
     let is_cut_off = matches!(failure.stage, Stage::Dns | Stage::Connect);
+    let notice =
+        if let Fault::Notice(Notice::Runtime(notice)) = fault { Some(notice) } else { None };
     match warning.cause {
-        Cause::ConfigStale => matches!(fault, Fault::Hint(Hint::NotReloaded { .. })),
+        Cause::ConfigStale => {
+            matches!(fault, Fault::Hint(Hint::NotReloaded { .. }))
+                || (is_cut_off && notice.is_some_and(RuntimeNotice::is_about_pending_proxy))
+        }
         Cause::HostsIgnored | Cause::UnknownSetting => {
-            let is_for_all = matches!(fault, Fault::Notice(Notice::Runtime(notice)) if notice.is_for_every_registry());
+            let is_for_all = notice.is_some_and(RuntimeNotice::is_for_every_registry);
             let is_about_host =
                 matches!(failure.cause, UnknownAuthority | PlainHttp | ClientCertRequired);
             is_cut_off || failure.cause == Cause::ManifestNotFound || (is_about_host && !is_for_all)

@@ -11,8 +11,8 @@ use crate::{
 };
 
 const SET_PROXY: &str = "Set it, with a NO_PROXY that names every host that must stay direct:";
-const DECLARE_HTTP: &str = "Serve TLS there. Or declare it as HTTP, if images and logins may cross this network \
-     unprotected:";
+const DECLARE_HTTP: &str = "Serve TLS there. Or declare it as HTTP, if images and logins may \
+    cross this network unprotected:";
 
 impl Finding {
     /// Adds the text and the script for `change`. `host` is the one that it is to open the way to,

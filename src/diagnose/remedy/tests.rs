@@ -1,6 +1,6 @@
 use super::{place::env_file, *};
 use crate::{
-    diagnose::{containerd::remedy::Change, runtime::terms::mirror_login},
+    diagnose::containerd::{place::mirror_login, remedy::Change},
     model::{
         Cause, Digest, Host, Quoted,
         containerd::{ContainerdNode, ContainerdProfile},

@@ -208,7 +208,11 @@ impl Rehearsed<'_> {
             Change::TrustCa { file, endpoint: Some(endpoint), .. } => {
                 format!("with {} as the CA of {}", file.display(), endpoint.host)
             }
-            Change::TrustCa { file, why: UnloadedCa::InHostsDir, .. } => {
+            Change::TrustCa {
+                file,
+                why: UnloadedCa::InHostsDir | UnloadedCa::NotForTokens,
+                ..
+            } => {
                 format!("with {} among the roots, and so trusted for every host", file.display())
             }
             Change::TrustCa { file, .. } => format!("with {} among the roots", file.display()),
@@ -233,7 +237,7 @@ impl Rehearsed<'_> {
                 let place = route_file(self.route, node);
                 format!(
                     "As a stopgap, take it out of {place}. An image that only this mirror has \
-                     will then not pull, so it is better to mend the mirror."
+                     will then not pull, so it is better to fix the mirror."
                 )
             }
             _ => String::new(),
@@ -252,7 +256,7 @@ impl Rehearsed<'_> {
             }
             Change::SetProxy { .. } | Change::CopyHttpProxy { .. } => format!(
                 "Do not give {puller} that proxy as it is. If the node is meant to pull through \
-                 it, first mend what the rehearsal met."
+                 it, first fix what the rehearsal met."
             ),
             Change::ProxyOverHttp(proxy) => {
                 format!("Check that {} is the proxy's address.", proxy.host)
@@ -264,7 +268,7 @@ impl Rehearsed<'_> {
                 format!("Check the spelling of {host}, and the name servers that the proxy uses.")
             }
             Change::Exempt(_) if fault.stage() == Stage::Tls => {
-                format!("Have the certificate of {host} mended, or its CA trusted on the proxy.")
+                format!("Have the certificate of {host} fixed, or its CA trusted on the proxy.")
             }
             Change::Exempt(_) => format!(
                 "Check that {host} is up and on the proxy's allow list, and look in the proxy's \
@@ -291,7 +295,7 @@ impl Rehearsed<'_> {
             }
             Change::ReloadSources => "A reload alone is not enough.".into(),
             Change::TrustCa { .. } | Change::ReloadRoots => {
-                "That CA alone is not enough, so first mend what the rehearsal met.".into()
+                "That CA alone is not enough, so first fix what the rehearsal met.".into()
             }
         };
         join([paragraph(left), self.wording.fix_of_notes(problem)])

@@ -49,7 +49,8 @@ pub fn unreachable(failure: &CallFailure, node: &NodeProfile) -> Finding {
         CallFailure::Refused(_) | CallFailure::Hung(_) | CallFailure::Unfinished(_) => (
             "is hung",
             format!(
-                "Look in its log for what it waits on (often a disk or a mount), then restart it{}:",
+                "Look in its log for what it waits on (often a disk or a mount), then restart \
+                 it{}:",
                 containers_go_on(node)
             ),
         ),

@@ -97,7 +97,7 @@ fn gets_past(fault: &RegistryFault, said: &Quoted, node: &NodeProfile) -> Findin
          daemon is right. {why}"
     );
     let fix = format!(
-        "If a file changed, mend it before {runtime} next restarts, or pulls will fail then. On \
+        "If a file changed, fix it before {runtime} next restarts, or pulls will fail then. On \
          the node, pullprobe IMAGE --runtime-pull has {runtime} make the real pull."
     );
     Finding::new(Cause::RuntimeDisagrees, summary)

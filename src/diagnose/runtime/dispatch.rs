@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{daemon, in_probe};
+use super::{daemon, in_probe, terms::terms};
 use crate::{
     diagnose::{
         catalog,
@@ -24,7 +24,7 @@ use crate::{
             DaemonFault, Event, Fault, OtherRuntime, RuntimeCheck, RuntimeState, SettingsSurvey,
             SocketSource,
         },
-        profile::{Endpoint, NodeProfile, Puller, Route},
+        profile::{Endpoint, NodeProfile, Puller, Route, Scheme},
         runtime::{RouteFiles, RuntimeFault, RuntimeKind, RuntimeNotice, RuntimeProfile},
     },
 };
@@ -83,7 +83,7 @@ pub fn notice(notice: &RuntimeNotice, node: &NodeProfile) -> Finding {
         (RuntimeNotice::Containerd(own), _) => containerd::notice::notice(own, node),
         (RuntimeNotice::Crio(own), RuntimeProfile::Crio(crio)) => Some(crio::notice(own, crio)),
         (RuntimeNotice::Docker(own), RuntimeProfile::Docker(docker)) => {
-            Some(docker::notice(own, docker))
+            Some(docker::notice(own, docker, node))
         }
         _ => None,
     };
@@ -208,7 +208,17 @@ fn loose_host_plan(
         _ => None,
     });
     plan.unwrap_or_else(|| {
-        Plan::of([Step::by_hand(format!("Use the runtime's own settings for {host}."), [])])
+        let with_port = endpoint.address.host_under(Scheme::Http);
+        let file = terms(node).hosts_file;
+        let advice = match setting {
+            HostSetting::PlainHttp if with_port != *host => format!(
+                "Without a port, plain HTTP goes to port 80. So write {with_port} wherever that \
+                 host is named, and list it as insecure in {file}."
+            ),
+            HostSetting::PlainHttp => format!("List {host} as insecure in {file}."),
+            _ => format!("Use the runtime's own settings for {host}."),
+        };
+        Plan::of([Step::by_hand(advice, [])])
     })
 }
 
@@ -218,7 +228,8 @@ pub fn proxy_plan(change: &EnvChange<'_>, node: &NodeProfile) -> Option<Plan> {
     docker::proxy_plan(change, docker, node)
 }
 
-/// `finding` with a remedy that is made in the cluster's objects, where those generate the node's files.
+/// `finding` with a remedy that is made in the cluster's objects, where those generate the node's
+/// files.
 pub fn remedy_in_cluster(
     finding: &Finding,
     lead: &str,
@@ -230,7 +241,8 @@ pub fn remedy_in_cluster(
         .then(|| crio::openshift::remedy(finding.clone(), lead, remedy, node))?
 }
 
-/// The fix for an error that is known only from its text, in the terms of the runtime that wrote it.
+/// The fix for an error that is known only from its text, in the terms of the runtime that wrote
+/// it.
 pub fn fix_for_text(cause: Cause, runtime: RuntimeKind) -> Option<&'static str> {
     match runtime {
         RuntimeKind::Containerd => containerd::usual_fix(cause),
@@ -281,8 +293,8 @@ fn other_runtime(runtime: &OtherRuntime, node: &NodeProfile) -> Finding {
     }
     let finding = finding
         .and(
-            "pullprobe could not follow that runtime's settings, so the network stages used its own \
-             environment and no mirror, and nothing was unpacked.",
+            "pullprobe could not follow that runtime's settings, so the network stages used its \
+            own environment and no mirror, and nothing was unpacked.",
         )
         .fix(format!(
             "Weigh any other warning against that runtime's own mirrors, CAs and proxy{settings}. \

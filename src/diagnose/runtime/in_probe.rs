@@ -24,13 +24,15 @@ pub fn fault(fault: &StoreFault, layer: &ImageLayer, node: &NodeProfile) -> Opti
         StoreFault::WrongDiffId { expected, got } => odd_image::wrong_diff_id(&what, expected, got),
         StoreFault::Corrupt(flaw) => {
             let (what, runtime) = (capitalised(&what), terms(node).name);
-            let summary = format!(
-                "{what} matches its digest, but is no whole archive, so {runtime} cannot unpack it."
-            );
+            let summary =
+                format!("{what} matches its digest, but {runtime} cannot unpack it: {flaw}.");
             Finding::new(cause, summary)
                 .with("error", flaw)
                 .with("media_type", &layer.media_type)
-                .fix("It was pushed broken. Build and push the image again.")
+                .fix(
+                    "The archive itself is at fault. Build that layer anew, and push the image \
+                    again.",
+                )
         }
         _ => return None,
     };

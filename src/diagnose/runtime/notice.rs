@@ -84,7 +84,7 @@ pub fn notice(
                 .fix(fix)
         }
         Notice::CredentialsUnusable(LoginProblem { source, why }) => {
-            let fix = "Mend it, if the image needs a login. Kubelet passes over it without a word \
+            let fix = "Fix it, if the image needs a login. Kubelet passes over it without a word \
                        in the pod's events.";
             Finding::new(cause, format!("Kubelet gets no login from {source}: {why}."))
                 .about(source)
@@ -100,7 +100,7 @@ fn unreadable(path: &Path, problem: impl Display, node: &NodeProfile) -> Finding
         puller(node)
     );
     about_file(Cause::ConfigUnreadable, summary, path).fix(format!(
-        "Run as root. If the file is broken, mend it before {runtime} next starts.",
+        "Run as root. If the file is broken, fix it before {runtime} next starts.",
         runtime = terms(node).name
     ))
 }

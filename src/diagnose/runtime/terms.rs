@@ -66,7 +66,7 @@ pub fn hosts_source(node: &NodeProfile) -> Option<String> {
     match &node.runtime {
         RuntimeProfile::Containerd(_) => place::hosts_source(&ContainerdNode::of(node)?),
         RuntimeProfile::Crio(crio) if crio.is_openshift => {
-            Some(crio::openshift::HOSTS_SOURCE.into())
+            Some(crio::place::OPENSHIFT_HOSTS_SOURCE.into())
         }
         _ => None,
     }
@@ -85,7 +85,9 @@ pub fn own_login(host: &Host, is_for_sandbox: bool, node: &NodeProfile) -> Strin
 /// Where the runtime's proxy is set, if that is not its service's environment.
 pub fn proxy_place(node: &NodeProfile) -> Option<String> {
     match &node.runtime {
-        RuntimeProfile::Crio(crio) if crio.is_openshift => Some(crio::openshift::PROXY.into()),
+        RuntimeProfile::Crio(crio) if crio.is_openshift => {
+            Some(crio::place::OPENSHIFT_PROXY.into())
+        }
         RuntimeProfile::Docker(docker) => docker::proxy_place(docker),
         _ => None,
     }

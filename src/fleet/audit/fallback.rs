@@ -17,7 +17,8 @@ use crate::model::{
 const ARCHITECTURES: [&str; 5] = ["amd64", "arm64", "ppc64le", "s390x", "arm"];
 
 /// Stand-ins for nodes that cannot be listed, one for each platform. Of each workload's rules of
-/// scheduling, only the platform is kept. Without `platforms`, it gets the commonest that it allows.
+/// scheduling, only the platform is kept. Without `platforms`, it gets the commonest that it
+/// allows.
 pub fn assume_nodes(workloads: &mut [Workload], platforms: &[Platform]) -> Vec<ClusterNode> {
     let node = |platform: String, architecture: &str| ClusterNode {
         name: platform.clone(),

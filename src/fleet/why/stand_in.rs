@@ -1,4 +1,5 @@
-//! A workload that has no pod: the node and the secrets to probe with, and whether its fault is over.
+//! A workload that has no pod: the node and the secrets to probe with, and whether its fault is
+//! over.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 

@@ -1,7 +1,8 @@
 //! Which workloads without a pod are worth a probe. It does no I/O.
 //!
 //! An Event outlives its fault. So a failure counts only while it is the last word on its Job. The
-//! old pods of other workloads never count, since they have pods of their own that show their state.
+//! old pods of other workloads never count, since they have pods of their own that show their
+//! state.
 
 use std::collections::{HashMap, HashSet};
 

@@ -136,3 +136,24 @@ impl CrioRoute {
         self.names.iter().find_map(|name| Some((name, name.sources.iter().find(is_it)?)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn namespaces_whose_policies_differ_have_no_one_demand() {
+        let rule = || PolicyRule { file: "/p.json".into(), scope: None };
+        let signature = |needs_gpg| Demand::Signature { rule: rule(), needs_gpg };
+        for (all, expected) in [
+            (vec![], Demand::Nothing),
+            (vec![Demand::Rejects(rule()), Demand::Rejects(rule())], Demand::Rejects(rule())),
+            (vec![Demand::Nothing, Demand::Rejects(rule())], Demand::Differs(rule())),
+            (vec![signature(false), Demand::Nothing], Demand::Differs(rule())),
+            // The demand that an image may meet, so that no namespace fails for another's.
+            (vec![signature(true), signature(false)], signature(false)),
+        ] {
+            assert_eq!(Demand::of_all(all), expected);
+        }
+    }
+}

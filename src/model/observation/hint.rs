@@ -39,6 +39,8 @@ pub enum UnloadedCa {
     /// It waits for `update-ca-certificates` or `update-ca-trust`.
     Staged,
     InHostsDir,
+    /// It lies in the registry's directory, which does not count for its token service.
+    NotForTokens,
     /// The daemon's own `SSL_CERT_FILE` or `SSL_CERT_DIR` takes the system's place.
     Replaced,
 }

@@ -99,6 +99,11 @@ impl Place {
         }
     }
 
+    /// Whether the request gets none of the CAs and certificates that the endpoint has.
+    pub fn lacks_own_tls(&self) -> bool {
+        matches!(self.role, Role::TokenService { .. }) && self.endpoint.keeps_tls_from_tokens
+    }
+
     pub fn net_fault(&self, fault: NetFault) -> Box<RegistryFault> {
         let cause = fault.cause().unwrap_or_else(|| match fault.error {
             NetError::Silent(_) => self.pick(Cause::ManifestStalled, Cause::LayerStalled),

@@ -87,6 +87,8 @@ pub struct Endpoint {
     pub pulls: bool,
     pub resolves: bool,
     pub tls: Arc<TlsSettings>,
+    /// Its token service is asked with the system's roots alone, and none of `tls`.
+    pub keeps_tls_from_tokens: bool,
     /// Written as `http://`, but tried over TLS first.
     pub falls_back_to_http: bool,
     pub headers: Vec<(String, Secret)>,
@@ -126,6 +128,7 @@ impl Endpoint {
             pulls: true,
             resolves: true,
             tls: Arc::default(),
+            keeps_tls_from_tokens: false,
             falls_back_to_http: false,
             headers: Vec::new(),
             token_headers: Vec::new(),

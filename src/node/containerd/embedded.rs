@@ -1,4 +1,5 @@
-//! containerd as Docker Engine's image store: its client inside dockerd, and its daemon behind that.
+//! containerd as Docker Engine's image store: its client inside dockerd, and its daemon behind
+//! that.
 
 use std::{
     path::{Path, PathBuf},

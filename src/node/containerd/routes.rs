@@ -151,6 +151,7 @@ impl Routes {
         };
         let is_mirror = address.host != *registry && address.host != upstream_host(registry);
         Ok(Endpoint {
+            keeps_tls_from_tokens: false,
             token_headers,
             is_mirror,
             is_told_registry: is_mirror,

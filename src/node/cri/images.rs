@@ -77,7 +77,9 @@ impl Cri {
         let listed = self.0.within(limit, client.list_images(ListImagesRequest::default())).await;
         let mut found = Vec::new();
         for image in listed.ok()?.into_inner().images {
-            let Ok(config) = image.id.parse::<Digest>() else { continue };
+            // CRI-O leaves the algorithm out.
+            let id = image.id.parse::<Digest>().or_else(|_| format!("sha256:{}", image.id).parse());
+            let Ok(config) = id else { continue };
             let names = image.repo_tags.iter().chain(&image.repo_digests);
             found.extend(names.filter_map(|name| Some((name.parse().ok()?, config.clone()))));
         }

@@ -1,5 +1,5 @@
-//! CRI-O's own credentials. Their keys match in another way than kubelet's, and a file that does not
-//! parse fails the pull.
+//! CRI-O's own credentials. Their keys match in another way than kubelet's, and a file that does
+//! not parse fails the pull.
 
 use std::{collections::BTreeMap, path::Path};
 

@@ -54,7 +54,8 @@ mod tests {
                 ..Registries::default()
             };
             let found = full_names(&name.parse().unwrap(), &registries, is_enforcing).ok();
-            let found = found.map(|(all, _)| Vec::from_iter(all.iter().map(ToString::to_string)));
+            let found =
+                found.map(|(all, _)| all.iter().map(ToString::to_string).collect::<Vec<_>>());
             assert_eq!(found.map(|all| all.join(" ")).as_deref(), expected, "{name}");
         }
     }

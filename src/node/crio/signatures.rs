@@ -43,8 +43,8 @@ pub fn parse(yaml: &str) -> Option<File> {
     serde_saphyr::from_str::<Option<File>>(yaml).ok().map(Option::unwrap_or_default)
 }
 
-/// `image` is the name at the source, and `manifest` the one for the node's platform. None if a file
-/// cannot be read.
+/// `image` is the name at the source, and `manifest` the one for the node's platform. None if a
+/// file cannot be read.
 pub fn places(
     root: &Root,
     directory: &Path,

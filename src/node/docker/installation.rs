@@ -190,8 +190,10 @@ fn take_proxies(
             Some((value, source)) => (value.unwrap_or_default().to_owned(), source),
             None => (reported.replace(MASK, ""), None),
         };
-        if in_file.is_some_and(|written| !is_shown_as(written, reported)) {
-            notices.extend(environment.stale(&profile.config_file));
+        if in_file.is_some_and(|written| !is_shown_as(written, reported))
+            && environment.changed(&profile.config_file).is_some()
+        {
+            notices.push(DockerNotice::ProxyNotLoaded.into());
         }
         let source = source.or(in_file.map(|_| ProxySource::ConfigFile));
         profile.proxy_source = profile.proxy_source.or(source);

@@ -6,7 +6,9 @@ use super::config::LOOPBACK;
 use crate::{
     model::{
         Host,
-        docker::{DockerNotice, DockerProfile, DockerRoute, LAYOUT, RegistrySettings},
+        docker::{
+            DockerNotice, DockerProfile, DockerRoute, LAYOUT, RegistrySettings, TOKENS_TAKE_OWN_TLS,
+        },
         profile::{Address, BadFile, CertsDir, Endpoint, PendingRoute, Route, RouteFault, Scheme},
         runtime::RouteFiles,
     },
@@ -124,8 +126,9 @@ impl Routes {
                 *endpoints = hosts.iter().map(|host| Arc::new(host.like(own))).collect();
                 route.source = route.source.filter(|_| has_own_file).or(source);
             }
-            for endpoint in endpoints.iter_mut().filter(|endpoint| endpoint.is_mirror) {
-                Arc::make_mut(endpoint).takes_kubelets_login = false;
+            for endpoint in endpoints.iter_mut().map(Arc::make_mut) {
+                endpoint.takes_kubelets_login &= !endpoint.is_mirror;
+                endpoint.keeps_tls_from_tokens = self.profile.version < TOKENS_TAKE_OWN_TLS;
             }
         }
         let differs_in = if has_own_file {
@@ -142,7 +145,8 @@ impl Routes {
         };
         let differs_in = differs_in.filter(|_| self.profile.version.0 < 28);
         route.notices.extend(differs_in.map(|point| DockerNotice::OlderRelease(point).into()));
-        // Every host gets the registry's own files, unless a file of hosts or `_default` is in force.
+        // Every host gets the registry's own files, unless a file of hosts or `_default` is in
+        // force.
         let directory =
             (!has_own_file && !route.uses_default()).then(|| self.directory_of(&route.registry));
         let endpoints = route.endpoints.iter().flatten();

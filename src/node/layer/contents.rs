@@ -19,7 +19,7 @@ pub struct Contents {
 
     /// None if the probe could not read it to its end.
     pub diff_id: Option<Digest>,
-    /// Why no runtime could unpack it.
+    /// Why neither CRI-O nor Docker's classic store could unpack it.
     pub flaw: Option<Quoted>,
 }
 
@@ -47,7 +47,14 @@ pub fn examine(layer: impl Read, expected: &Digest, space: Space) -> Contents {
     }
     let Ok(reader) = decompress(layer) else { return contents };
     let mut archive = Hashing { reader: BufReader::new(reader), hasher: expected.hasher() };
-    let counted = add_entries(&mut archive, space, &mut contents.footprint);
+    let mut repeated = None;
+    let counted = add_entries(&mut archive, space, &mut contents.footprint, &mut repeated);
+    contents.flaw = repeated.map(|path| {
+        Quoted::of(format!(
+            "it has {} twice (\"duplicates of file paths not supported\")",
+            String::from_utf8_lossy(&path)
+        ))
+    });
     let most = match counted {
         Ok(Counted::TooLarge) => return contents,
         Ok(Counted::Whole) => MAX_PADDING,
@@ -95,6 +102,35 @@ mod tests {
             let contents = examine(&*layer, &Digest::zero(), SPACE);
             assert_eq!(contents.diff_id, Some(Digest::sha256(&plain)));
             assert_eq!((contents.footprint.bytes, contents.flaw), (8192, None));
+        }
+    }
+
+    #[test]
+    fn a_path_that_is_there_twice_is_a_flaw() {
+        let long = |end: &str| format!("{}/{end}", "d".repeat(150));
+        let huge = |end: &str| format!("{}/{end}", "d".repeat(9000));
+        for (paths, is_twice) in [
+            (["a/b".into(), "a/b/".into()], true),
+            (["a/b".into(), "a/c".into()], false),
+            ([long("x"), long("x")], true),
+            ([long("x"), long("y")], false),
+            ([huge("x"), huge("y")], false),
+        ] {
+            for is_pax in [false, true] {
+                let mut builder = tar::Builder::new(Vec::new());
+                for path in &paths {
+                    let mut header = tar::Header::new_gnu();
+                    header.set_size(0);
+                    if is_pax {
+                        builder.append_pax_extensions([("path", path.as_bytes())]).unwrap();
+                    }
+                    builder
+                        .append_data(&mut header, if is_pax { "short" } else { path }, io::empty())
+                        .unwrap();
+                }
+                let contents = examine(&*builder.into_inner().unwrap(), &Digest::zero(), SPACE);
+                assert_eq!(contents.flaw.is_some(), is_twice, "{is_pax} {}", paths[1]);
+            }
         }
     }
 

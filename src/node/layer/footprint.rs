@@ -5,11 +5,11 @@
 
 use std::{
     collections::HashMap,
-    hash::{DefaultHasher, Hasher},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::{self, Read},
 };
 
-use tar::EntryType;
+use tar::{EntryType, PaxExtensions};
 
 use super::reader::{LayerReader, decompress};
 use crate::model::observation::Footprint;
@@ -43,7 +43,8 @@ impl Counter {
 
 pub fn count(layer: impl Read, space: Space) -> Footprint {
     let mut total = Footprint::default();
-    let _ = decompress(layer).and_then(|archive| add_entries(archive, space, &mut total));
+    let _ =
+        decompress(layer).and_then(|archive| add_entries(archive, space, &mut total, &mut None));
     total
 }
 
@@ -57,26 +58,61 @@ pub(super) enum Counted {
     UpToOddEntry,
 }
 
+/// The name that the headers before an entry give it.
+#[derive(Default)]
+enum LongName {
+    #[default]
+    Absent,
+    Whole(Vec<u8>),
+    /// The start of a header that is too long to keep.
+    Cut(Vec<u8>),
+}
+
+impl LongName {
+    fn take_from(&mut self, kind: EntryType, header: &[u8]) {
+        if header.len() as u64 == MAX_NAME_BYTES {
+            *self = Self::Cut(header.into());
+        } else if kind == EntryType::GNULongName {
+            *self = Self::Whole(header.split(|&byte| byte == 0).next().unwrap_or_default().into());
+        } else {
+            let is_name = |key: &[u8]| key == b"path" || key == b"GNU.sparse.name";
+            let records = PaxExtensions::new(header).flatten();
+            if let Some(record) = records.filter(|record| is_name(record.key_bytes())).last() {
+                *self = Self::Whole(record.value_bytes().into());
+            }
+        }
+    }
+}
+
+/// Without `.` and doubled or trailing slashes. `/a` and `a` stay apart, as they do for Go.
+fn clean(path: &[u8]) -> Vec<u8> {
+    let root = path.starts_with(b"/").then_some(&b""[..]);
+    let parts = path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."));
+    root.into_iter().chain(parts).collect::<Vec<_>>().join(&b'/')
+}
+
+/// `repeated` gets the first path that the archive has twice.
 pub(super) fn add_entries(
     archive: impl Read,
     space: Space,
     total: &mut Footprint,
+    repeated: &mut Option<Vec<u8>>,
 ) -> io::Result<Counted> {
     let mut archive =
         tar::Archive::new(archive.take(space.free_bytes.saturating_add(MAX_HEADER_BYTES)));
     let mut bytes_by_name = HashMap::new();
-    let mut name = DefaultHasher::new();
+    let mut long_name = LongName::Absent;
     // Raw entries, because the library would read a long name of any size into memory.
     for entry in archive.entries()?.raw(true) {
         let mut entry = entry?;
         let kind = entry.header().entry_type();
         if matches!(kind, EntryType::GNULongName | EntryType::XHeader) {
-            let mut long_name = Vec::new();
-            entry.take(MAX_NAME_BYTES).read_to_end(&mut long_name)?;
-            name.write(&long_name);
-            if kind == EntryType::XHeader && long_name.windows(6).any(|key| key == b" size=") {
+            let mut header = Vec::new();
+            entry.take(MAX_NAME_BYTES).read_to_end(&mut header)?;
+            if kind == EntryType::XHeader && header.windows(6).any(|key| key == b" size=") {
                 return Ok(Counted::UpToOddEntry);
             }
+            long_name.take_from(kind, &header);
             continue;
         }
         if matches!(kind, EntryType::GNULongLink | EntryType::XGlobalHeader) {
@@ -88,22 +124,28 @@ pub(super) fn add_entries(
         if kind == EntryType::GNUSparse || (has_no_content && entry.size() > 0) {
             return Ok(Counted::UpToOddEntry);
         }
-        let path = entry.header().path_bytes().into_owned();
-        name.write(&path);
-        let name = std::mem::take(&mut name).finish();
+        let (path, is_whole) = match std::mem::take(&mut long_name) {
+            LongName::Absent => (clean(&entry.header().path_bytes()), true),
+            LongName::Whole(path) => (clean(&path), true),
+            LongName::Cut(start) => (start, false),
+        };
+        let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(&path);
         let is_whiteout =
             path.rsplit(|&byte| byte == b'/').next().is_some_and(|last| last.starts_with(b".wh."));
-        if kind == EntryType::Link || is_whiteout {
-            continue;
-        }
+        let takes_room = kind != EntryType::Link && !is_whiteout;
         match bytes_by_name.remove(&name) {
-            Some(replaced) => total.bytes -= replaced,
-            None => total.inodes += 1,
+            Some(replaced) => {
+                total.bytes -= replaced;
+                if is_whole {
+                    repeated.get_or_insert(path);
+                }
+            }
+            None => total.inodes += u64::from(takes_room),
         }
         // By what is there, since a header can claim any size.
         let most = space.free_bytes.saturating_sub(total.bytes).saturating_add(1);
         let size = io::copy(&mut (&mut entry).take(most), &mut io::sink())?;
-        let bytes = size.next_multiple_of(space.block_size.max(1));
+        let bytes = if takes_room { size.next_multiple_of(space.block_size.max(1)) } else { 0 };
         total.bytes += bytes;
         if total.bytes > space.free_bytes {
             return Ok(Counted::TooLarge);

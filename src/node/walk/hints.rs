@@ -1,4 +1,4 @@
-//! Looking for the setting that someone meant to apply: a proxy or a CA that containerd never sees.
+//! Looking for the setting that someone meant to apply: a proxy or a CA that the runtime never sees.
 
 use std::{
     net::IpAddr,
@@ -14,7 +14,9 @@ use crate::{
     memo::Memo,
     model::{
         Cause, Host,
-        observation::{ConnectionLog, Fault, Hint, NetError, NetFault, Path, UnloadedCa, Variable},
+        observation::{
+            ConnectionLog, Fault, Hint, NetError, Path, RegistryFault, UnloadedCa, Variable,
+        },
         profile::{Anchor, ChangedFile, Env, EnvSource, ProxySettings},
     },
     net::tls::{Verifier, pem::parse_anchors},
@@ -58,9 +60,14 @@ impl HintFinder {
             let needy = direct.last().unwrap_or(path);
             proxies.extend(Self::proxy_elsewhere(context, path, needy).await);
         }
-        let net_faults = attempt.faults.iter().filter_map(|fault| fault.net());
+
         let mut hints: Vec<_> = (proxies.into_iter())
-            .chain(net_faults.filter_map(|fault| self.ca_elsewhere(context, registry, fault)))
+            .chain(
+                attempt
+                    .faults
+                    .iter()
+                    .filter_map(|fault| self.ca_elsewhere(context, registry, fault)),
+            )
             .map(Fault::Hint)
             .collect();
         let is_explained = attempt.faults.iter().any(|fault| fault.cause == Cause::TrustStale);
@@ -72,7 +79,13 @@ impl HintFinder {
         hints
     }
 
-    fn ca_elsewhere(&self, context: &Context, registry: &Host, fault: &NetFault) -> Option<Hint> {
+    fn ca_elsewhere(
+        &self,
+        context: &Context,
+        registry: &Host,
+        met: &RegistryFault,
+    ) -> Option<Hint> {
+        let fault = met.net()?;
         let (NetError::Certificate(bad), Some(Cause::UnknownAuthority)) =
             (&fault.error, fault.cause())
         else {
@@ -82,7 +95,12 @@ impl HintFinder {
         let directories =
             [registry, &fault.host].map(|host| context.runtime.likely_hosts_dirs(host));
         let files = directories.into_iter().flatten().flat_map(|directory| root.list(directory));
-        let beside_hosts = (UnloadedCa::InHostsDir, anchors_in(root, files));
+        let why = if met.place.lacks_own_tls() {
+            UnloadedCa::NotForTokens
+        } else {
+            UnloadedCa::InHostsDir
+        };
+        let beside_hosts = (why, anchors_in(root, files));
         let mut candidates =
             self.unloaded.get_or_init(|| unloaded_roots(root)).iter().chain([&beside_hosts]);
         candidates.find_map(|(why, anchors)| {

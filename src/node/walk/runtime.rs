@@ -137,6 +137,18 @@ pub async fn route(context: &Context, name: &ImageName, request: &PullRequest<'_
     written
 }
 
+/// The digest of the config of an image on the node. Mostly that is its ID.
+pub async fn config_digest(context: &Context, id: &Digest) -> Digest {
+    #[cfg(feature = "node")]
+    if let Runtime::Docker(docker) = &context.runtime
+        && let Some(store) = docker.store()
+        && let Some(config) = store.config_under(id).await
+    {
+        return config;
+    }
+    id.clone()
+}
+
 /// The runtime's policy on an image whose name has resolved, and again once it has a `plan`.
 pub async fn check_policy(
     fetch: &Fetch<'_>,

@@ -5,6 +5,7 @@
 
 mod auth;
 mod config;
+mod engines;
 mod file;
 mod held;
 mod layers;
@@ -33,8 +34,8 @@ use crate::{
     verdict::fixtures::{self, MIRROR, UPSTREAM, net, refused},
 };
 
-/// These are only ever read from an error's text, so the catalog alone words them.
-const WITHOUT_A_SCENE: [Cause; 2] = [Cause::ShortName, Cause::PullThrottled];
+/// It is only ever read from an error's text, so the catalog alone words it.
+const WITHOUT_A_SCENE: [Cause; 1] = [Cause::PullThrottled];
 
 /// The reports of each snapshot, with their titles.
 fn chapters() -> Vec<(&'static str, Vec<Titled>)> {
@@ -44,6 +45,8 @@ fn chapters() -> Vec<(&'static str, Vec<Titled>)> {
         ("probe", reports(runtime::probe())),
         ("hosts_files", reports(config::hosts_files())),
         ("daemon_settings", reports(config::daemon_settings())),
+        ("crio", reports(engines::crio())),
+        ("docker", reports(engines::docker())),
         ("proxy", reports(network::proxy())),
         ("dns", reports(network::dns())),
         ("connect", reports(network::connect())),

@@ -32,11 +32,12 @@ fn shows(
     net(UPSTREAM, NetError::Certificate(Arc::new(chain)))
 }
 
+pub fn unknown_ca() -> RegistryFault {
+    shows(certificate(UPSTREAM, -30, 60), |_| ChainProblem::UnknownAuthority)
+}
+
 pub fn certificates() -> Vec<Scene> {
-    let untrusted = |title| {
-        scene(title)
-            .meets(shows(certificate(UPSTREAM, -30, 60), |_| ChainProblem::UnknownAuthority))
-    };
+    let untrusted = |title| scene(title).meets(unknown_ca());
     let staged = || Hint::CaElsewhere {
         host: host(UPSTREAM),
         file: "/usr/local/share/ca-certificates/corp.crt".into(),

@@ -50,7 +50,8 @@ fn likewise(block: &Block<'_>) -> Option<String> {
     let is_scripted = |entry: &Entry<'_>| entry.cure.is_some_and(diagnose::cure::is_scripted);
     let scripted = others.iter().filter(|entries| entries.iter().any(is_scripted)).count();
     (scripted > 0).then(|| {
-        format!("-o script also has the commands for {}.", text::count(scripted, "more workload"))
+        let more = text::count(scripted, "more workload");
+        format!("kubectl pullprobe why -o script also has the commands for {more}.")
     })
 }
 

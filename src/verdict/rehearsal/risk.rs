@@ -5,7 +5,8 @@ use crate::model::{
     profile::ProxySettings,
 };
 
-/// Whether the host at the end of `path` took the connection, in a request that ended with `answer`.
+/// Whether the host at the end of `path` took the connection, in a request that ended with
+/// `answer`.
 pub fn was_reached(path: &Path, answer: &BlobAnswer) -> bool {
     let BlobAnswer::Failed(fault) = answer else { return true };
     fault.net().is_none_or(|net| {

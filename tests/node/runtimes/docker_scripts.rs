@@ -9,9 +9,9 @@ use crate::{
     scripts::{
         OTHER, OTHER_HOST, PLAIN, PLAIN_HOST,
         operator::{self, assert_pulls, repair},
-        read, serve_plain,
+        serve_plain,
     },
-    support::{Answer, Runtime::Docker, Site, docker::DAEMON_JSON},
+    support::{Answer, Runtime::Docker, Site},
 };
 
 #[test]
@@ -50,10 +50,8 @@ fn plain_http_stays_out_of_daemon_json_where_a_flag_has_the_list() {
         serve_plain(node);
         node.daemon.flags.push(format!("--insecure-registry={MIRROR}:5000"));
         node.start();
-        let run = node.run(&["-o", "script", PLAIN]);
-        run.assert(1, &["--insecure-registry"]);
-        operator::run(&run.stdout, &[("NODE_IS_DRAINED", "yes")]);
-        assert!(!read(DAEMON_JSON).contains("insecure-registries"), "{run}");
+        let fix = operator::fix_by_hand(node, PLAIN);
+        assert!(fix.contains(&format!("--insecure-registry={PLAIN_HOST}")), "{fix}");
     });
 }
 
@@ -64,16 +62,11 @@ fn a_plain_mirror_that_is_listed_as_https() {
         node.registry(Site::http("plain.example.test").port(5000)).push(NGINX_TAG);
         node.daemon_json(json!({"registry-mirrors": [format!("https://{PLAIN_HOST}")]}));
         assert!(node.pull(NGINX).is_err(), "the scenario is wrong");
-        let run = node.run(&["-o", "script", NGINX]);
-        run.assert(1, &[PLAIN_HOST]);
-        // Its scheme is what is wrong, so a script may replace a value. It need not exist.
-        if run.stdout.contains("# It changes:") {
-            for _ in 0..2 {
-                assert!(operator::run(&run.stdout, &[]).status.success(), "{run}");
-            }
-            operator::settle(node);
-            assert_pulls(node, &[NGINX, OTHER], &run.stdout);
-        }
+        let fix = operator::fix_by_hand(node, NGINX);
+        assert!(fix.contains(&format!("as http://{PLAIN_HOST} in registry-mirrors")), "{fix}");
+        node.daemon_json(json!({"registry-mirrors": [format!("http://{PLAIN_HOST}")]}));
+        node.reload();
+        assert_pulls(node, &[NGINX, OTHER], &fix);
     });
 }
 

@@ -7,7 +7,8 @@ use crate::{
     APP, REGISTRY, TAG,
     differential::base,
     support::{
-        Compression, Cut, ImageSpec, Node, Response, Runtime, crio, fails, passes, sh, sha256, tar,
+        Compression, Cut, ImageSpec, Node, Response, Runtime, crio, fails, incomplete, passes, sh,
+        sha256, tar,
     },
 };
 
@@ -122,7 +123,11 @@ fn a_store_that_is_too_small_for_the_unpacked_layer() {
         runtime.sealed(|node| {
             disk(runtime.store(), "8m");
             serve(node, &ImageSpec::with_layers(vec![tar([("zeros", vec![0; 32 * MIB])])]));
-            let expect = fails("unpack.no_space").pull_says("no space left");
+            // Where the probe really unpacks, it stops before kubelet would evict a pod.
+            let expect = match runtime {
+                Runtime::DockerOnContainerd => incomplete("unpack.disk_pressure"),
+                _ => fails("unpack.no_space").pull_says("no space left"),
+            };
             node.check(APP, expect.mentions(&[runtime.store()]));
         });
     }

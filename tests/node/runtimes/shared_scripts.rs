@@ -57,6 +57,22 @@ fn a_ca_for_docker_hub() {
     }
 }
 
+/// With containerd's store, a CA in `certs.d` does not count for the request for a token.
+#[test]
+#[ignore = "needs dockerd"]
+fn a_ca_for_dockers_token_service_joins_the_roots() {
+    on_node_with(Runtime::DockerOnContainerd, |node| {
+        let ca = Cert::root("Example Corp Root");
+        let registry = node.registry(Site::https(REGISTRY).cert(ca.issue(REGISTRY)));
+        registry.push(TAG);
+        let tokens = "tokens.example.test";
+        registry.use_tokens(&node.server(Site::https(tokens).cert(ca.issue(tokens))));
+        write(&format!("/etc/docker/certs.d/{REGISTRY}/ca.crt"), ca.pem());
+        let script = repair(node, APP, OTHER, &[DRAINED]);
+        assert!(script.contains("update-ca-certificates"), "{script}");
+    });
+}
+
 #[test]
 #[ignore = "needs podman and dockerd"]
 fn a_ca_for_the_host_of_the_blobs() {

@@ -1,5 +1,7 @@
 //! Only harmless requests reach a runtime's sockets.
 
+use std::sync::LazyLock;
+
 use regex::Regex;
 use serde_json::json;
 
@@ -96,6 +98,13 @@ fn a_namespaces_login_outlasts_the_probe_though_any_pull_for_it_deletes_it() {
     });
 }
 
+static LOGGED_REQUEST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"handling (\w+) request.* request-url="?([^" ]+)"#).unwrap());
+static READ_ONLY_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(/v[\d.]+)?/(_ping|version|info|images/(.+/)?json|distribution/.+/json)\b")
+        .unwrap()
+});
+
 #[test]
 #[ignore = "needs dockerd"]
 fn dockerd_is_only_read_and_asked_for_what_does_not_exist() {
@@ -106,15 +115,13 @@ fn dockerd_is_only_read_and_asked_for_what_does_not_exist() {
             let real = probe_in_every_way(node);
             assert_cri_calls_are_harmless(&real, &[]);
 
-            let logged = Regex::new(r#"handling (\w+) request.* request-url="?([^" ]+)"#).unwrap();
-            let read =
-                r"^(/v[\d.]+)?/(_ping|version|info|images/(.+/)?json|distribution/.+/json)\b";
-            let (read, log) = (Regex::new(read).unwrap(), Daemon::log());
-            let requests: Vec<_> = logged.captures_iter(&log).map(|it| it.extract().1).collect();
+            let log = Daemon::log();
+            let requests: Vec<_> =
+                LOGGED_REQUEST.captures_iter(&log).map(|it| it.extract().1).collect();
             assert!(requests.iter().any(|[_, url]| url.ends_with("/info")), "{log}");
             for [method, url] in requests {
                 let is_harmless = match method {
-                    "GET" | "HEAD" => read.is_match(url),
+                    "GET" | "HEAD" => READ_ONLY_PATH.is_match(url),
                     _ => {
                         let mut meant = real.iter().map(|it| it.rsplit(':').next().unwrap());
                         url.contains("/images/create?") && meant.all(|it| !url.ends_with(it))

@@ -9,7 +9,7 @@ use crate::{
         containerd::api::{CRI_NAMESPACE, scoped},
         cri::CALL_LIMIT,
     },
-    registry::manifest::{self, Config, ManifestKind},
+    registry::manifest::{self, Config, Document, ManifestKind},
 };
 
 const MAX_DOCUMENT: usize = 8 << 20;
@@ -22,6 +22,17 @@ impl Store {
     pub async fn diff_ids_of(&self, image: &Digest) -> Option<Vec<Digest>> {
         let config: Config = manifest::parse(&self.document(image).await?).ok()?;
         Some(config.rootfs.diff_ids)
+    }
+
+    /// The config of a manifest that the node has, where `target` is that manifest or its index.
+    pub async fn config_under(&self, target: &Digest) -> Option<Digest> {
+        let top: Document = manifest::parse(&self.document(target).await?).ok()?;
+        for child in top.manifests.iter().take(MAX_MANIFESTS) {
+            if let Some(bytes) = self.document(&child.digest).await {
+                return Some(manifest::parse::<Document>(&bytes).ok()?.config?.digest);
+            }
+        }
+        Some(top.config?.digest)
     }
 
     /// The layers' blobs, by each manifest of the image with this ID. One image has several if it

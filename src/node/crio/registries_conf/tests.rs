@@ -37,8 +37,9 @@ fn a_later_file_replaces_tables_lists_and_aliases() {
     let all = loaded(&[
         (
             MAIN,
-            "unqualified-search-registries = ['a.test']\n[aliases]\nx = 'a.test/x'\ny = 'a.test/y'\n\
-             [[registry]]\nlocation = 'a.test'\n[[registry.mirror]]\nlocation = 'm.test'",
+            "unqualified-search-registries = ['a.test']\n[aliases]\nx = 'a.test/x'\ny = \
+            'a.test/y'\n[[registry]]\nlocation = 'a.test'\n[[registry.mirror]]\nlocation = \
+            'm.test'",
         ),
         (
             "/d/10.conf",

@@ -1,7 +1,7 @@
 //! Which sources the running CRI-O has loaded, where its files have changed since it started.
 //!
-//! A reload leaves no trace, and no call returns the loaded copy. But its error for a name that does
-//! not exist lists every source that it tried.
+//! A reload leaves no trace, and no call returns the loaded copy. But its error for a name that
+//! does not exist lists every source that it tried.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -53,6 +53,15 @@ pub async fn as_loaded(
         Some(loaded) => loaded,
         None => ask(context, name, &written, files).await,
     };
+    let with_sources =
+        |sources| runtime.routes.for_image(name, request, Some(sources), &context.client.http);
+    // Now that there are hosts to try first, a tag can be asked for too.
+    let loaded = match loaded {
+        Loaded::OtherForDigests(sources) => {
+            Box::pin(ask(context, name, &with_sources(sources).await, files)).await
+        }
+        loaded => loaded,
+    };
     let edited_source = written.source.as_ref().filter(|file| edited.contains(file));
     let is_file = |path: &&PathBuf| runtime.routes.profile.registries.files.contains(path);
     let file = edited_source.or(edited.iter().rfind(is_file)).unwrap_or(last_edited).clone();
@@ -60,18 +69,17 @@ pub async fn as_loaded(
     match loaded {
         Loaded::AsWritten => return written,
         Loaded::Other(sources) => {
-            route =
-                runtime.routes.for_image(name, request, Some(sources), &context.client.http).await;
+            route = with_sources(sources).await;
             route.source = None;
         }
         Loaded::RefusesName => {
             route.endpoints = refusal(CrioFault::ShortNameAsLoaded { name: name.written.clone() });
         }
-        Loaded::Unknown if written.endpoints.is_err() => {
+        Loaded::Unknown | Loaded::OtherForDigests(_) if written.endpoints.is_err() => {
             route.endpoints = refusal(CrioFault::EditInDoubt(file));
             return Arc::new(route);
         }
-        Loaded::Unknown => {
+        Loaded::Unknown | Loaded::OtherForDigests(_) => {
             route.notices.extend(edited_source.map(|_| CrioNotice::EditInDoubt(file).into()));
             return Arc::new(route);
         }
@@ -84,7 +92,8 @@ fn refusal<T>(fault: CrioFault) -> Result<T, RouteFault> {
     Err(RouteFault::Runtime(fault.into()))
 }
 
-/// A table that is gone may have been for any path, so names share a key only under one that is there.
+/// A table that is gone may have been for any path, so names share a key only under one that is
+/// there.
 fn table_key(name: &ImageName, files: &CrioRoute) -> String {
     let table = files.names.first().and_then(|full_name| full_name.table.as_ref());
     let shared = table.filter(|_| name.short_name().is_none()).map(|table| table.prefix.clone());

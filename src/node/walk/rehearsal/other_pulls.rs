@@ -1,6 +1,7 @@
 //! Asking the node's other registries which hosts their pulls need.
 //!
-//! It makes anonymous requests for config blobs, so it spends no pull quota and can lock no account.
+//! It makes anonymous requests for config blobs, so it spends no pull quota and can lock no
+//! account.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -13,7 +14,7 @@ use crate::{
         observation::{BlobAnswer, OtherPull, OtherPulls, Overrides},
         profile::{ANY_REGISTRY, Endpoint, RouteFor},
     },
-    node::walk::{changed_settings::brief_client, context::Context},
+    node::walk::{changed_settings::brief_client, context::Context, runtime::config_digest},
     registry::{RegistryClient, Session},
     verdict::rehearsal::was_reached,
 };
@@ -46,7 +47,7 @@ async fn ask_all(context: &Context) -> OtherPulls {
         let images: &mut Vec<Image> = registries.entry(image.0.registry.clone()).or_default();
         let is_new = images.iter().all(|(old, _)| old.repository != image.0.repository);
         if is_new && images.len() < MAX_IMAGES {
-            images.push(image.clone());
+            images.push((image.0.clone(), config_digest(context, &image.1).await));
         }
     }
     let mut is_complete = listed.is_some() && registries.len() <= MAX_REGISTRIES;
