@@ -49,6 +49,7 @@ fn source(start: &str, name: Option<&str>, said: &str) -> SourceError {
         name: name.or_else(|| captured(&MANIFEST)).and_then(|name| name.parse().ok()),
         pinged: captured(&PING).and_then(|host| host.parse().ok()),
         is_blocked: said.starts_with("registry ") && said.contains(" is blocked in "),
+        is_misnamed: said.starts_with("rewriting reference: "),
         classified: error(&format!("{start}{said}")),
     }
 }

@@ -49,6 +49,8 @@ pub struct Nodes<'a> {
     namespaces: Vec<String>,
     /// The user is asked once, however many rounds a command has.
     consent: Cell<Option<bool>>,
+    /// Each pod that the user has been told of: its node, its namespace, and whether it pulls.
+    announced: RefCell<BTreeSet<(String, String, bool)>>,
     stop: OnceCell<CancellationToken>,
     /// What the nodes that were asked last have left for the caller.
     left: RefCell<SharedRun>,
@@ -75,6 +77,7 @@ impl<'a> Nodes<'a> {
             planner,
             namespaces,
             consent: Cell::default(),
+            announced: RefCell::default(),
             stop: OnceCell::new(),
             left: RefCell::default(),
         })
@@ -211,6 +214,17 @@ impl<'a> Nodes<'a> {
         }
         if self.consent.get() == Some(false) {
             return false;
+        }
+        // A second round on the same nodes is no news.
+        let new_places = plans.iter().filter(|plan| {
+            self.announced.borrow_mut().insert((
+                plan.node.clone(),
+                plan.namespace.clone(),
+                plan.must_pull,
+            ))
+        });
+        if new_places.count() == 0 {
+            return true;
         }
         let is_agreed = self.args.yes || self.consent.get().is_some();
         let is_allowed = consent::ask(plans, is_agreed, self.stop()).await;

@@ -29,6 +29,13 @@ pub fn may_end_with_a_reload(fault: &RouteFault) -> bool {
     )
 }
 
+/// Whether the daemon trips over a table's location as the files say that it would.
+pub fn confirms_bad_location(fault: &RouteFault, tried: &[SourceError]) -> bool {
+    let RouteFault::Runtime(RuntimeFault::Crio(fault)) = fault else { return false };
+    matches!(**fault, CrioFault::BadLocation { .. })
+        && tried.iter().any(|source| source.is_misnamed)
+}
+
 /// `tried` and `cause` are from the daemon's error, for a name that `is_digest` or has a tag.
 pub fn loaded(
     written: &CrioRoute,

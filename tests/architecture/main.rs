@@ -2,6 +2,7 @@
 
 mod flags;
 mod imports;
+mod manual;
 mod runtimes;
 mod source;
 mod table;

@@ -21,6 +21,7 @@ mod disk;
 mod explain;
 mod faults;
 mod front_ends;
+mod guides;
 mod healthy;
 mod held;
 mod hostile;

@@ -311,7 +311,7 @@ fn the_callers_view_does_not_speak_of_containerd() {
         {
             let run = node.run(&["--view", "caller", &format!("{host}/{TAG}")]);
             let (_, told) = run.assert(1, &[]).stdout.split_once("fails at").unwrap();
-            let told = told.replace("/containerd/", "").replace("no containerd to ask", "");
+            let told = told.replace("/containerd/", "");
             assert!(!told.contains("containerd"), "{run}");
         }
     });

@@ -20,7 +20,7 @@ pub const VOCABULARY: Vocabulary = Vocabulary {
     hosts_file: "hosts.toml",
     logins_table: "registry.configs",
     other_clients: "curl and ctr",
-    not_asked: "no containerd to ask",
+    not_asked: "no runtime to ask",
     import_hint: " (ctr -n k8s.io images import)",
     hosts_layout: "config_path names a directory, which holds a directory for each registry, which \
                    holds the file hosts.toml.",

@@ -85,6 +85,8 @@ pub struct SourceError {
     /// The host that did not answer `GET /v2/`.
     pub pinged: Option<Host>,
     pub is_blocked: bool,
+    /// A table's location made of the name something that is no name.
+    pub is_misnamed: bool,
     pub classified: Option<Classified>,
 }
 

@@ -232,7 +232,8 @@ impl Routes {
             refuses_negative_serials: self.refuses_negative_serials,
         };
         let mut tls =
-            certs_dir::load(&loader, &self.certs_dir(registry)).map_err(CrioFault::Certificates)?;
+            certs_dir::load(&loader, &self.certs_dir(registry), certs_dir::BrokenLink::Skipped)
+                .map_err(CrioFault::Certificates)?;
         tls.files.skip_verify = is_insecure;
         Ok(Endpoint {
             tls: Arc::new(tls),

@@ -85,7 +85,9 @@ impl Routes {
             is_read.then(|| self.directory_of(&host.address.host))
         };
         let endpoint = |host: &ListedHost| -> Result<_, BadFile> {
-            let files = directory(host).map(|directory| certs_dir::load(&loader, &directory));
+            let files = directory(host).map(|directory| {
+                certs_dir::load(&loader, &directory, certs_dir::BrokenLink::Fails)
+            });
             let mut tls = files.transpose()?.unwrap_or_default();
             tls.files.skip_verify = host.is_insecure;
             Ok(Arc::new(Endpoint {

@@ -21,14 +21,25 @@ pub fn find(root: &Root, parents: &[PathBuf], usual: &str, host: &Host) -> Certs
     }
 }
 
+/// What a runtime does with a `*.crt` that is a link to nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BrokenLink {
+    Skipped,
+    Fails,
+}
+
 /// `*.crt` are CAs, and one with no certificate in it is passed over. `*.cert` and `*.key` are a
 /// client's pair.
-pub fn load(loader: &TlsLoader<'_>, directory: &CertsDir) -> Result<TlsSettings, BadFile> {
+pub fn load(
+    loader: &TlsLoader<'_>,
+    directory: &CertsDir,
+    broken_link: BrokenLink,
+) -> Result<TlsSettings, BadFile> {
     let listed = loader.root.list(&directory.path);
     let mut files = TlsFiles::default();
     for file in &listed {
         let other_half = match file.extension().and_then(|extension| extension.to_str()) {
-            Some("crt") if loader.root.exists(file) => {
+            Some("crt") if broken_link == BrokenLink::Fails || loader.root.exists(file) => {
                 files.ca.push(file.clone());
                 continue;
             }

@@ -25,7 +25,7 @@ use crate::{
 
 const REDIRECT_TARGET: &str = "europe-west2-docker.pkg.dev";
 const FILES: &str = "files.example.test";
-const KUBE_IMAGES: [&str; 5] = [
+pub const KUBE_IMAGES: [&str; 5] = [
     "pause:3.10",
     "kube-apiserver:v1.33.5",
     "kube-controller-manager:v1.33.5",
@@ -57,7 +57,7 @@ fn kubespray_dir() -> String {
     env::var("PULLPROBE_TEST_KUBESPRAY").unwrap_or_else(|_| checkout("tests/ansible/kubespray"))
 }
 
-fn tools() -> String {
+pub fn tools() -> String {
     env::var("PULLPROBE_TEST_ANSIBLE").expect("`make test-ansible` sets this")
 }
 
@@ -114,7 +114,7 @@ pub fn play(node: &Node, playbook: Playbook, variables: &Value, args: &[&str]) -
 }
 
 /// Packs the probe under test, and returns the archive's path.
-fn build_collection(archive: &str) -> &str {
+pub fn build_collection(archive: &str) -> &str {
     // A script, because a debug build takes long to compress.
     let binary = format!("/run/dist/{}/pullprobe", env::consts::ARCH);
     write(&binary, "#!/bin/sh\nexec /run/bin/pullprobe \"$@\"\n");
@@ -173,7 +173,7 @@ fn whole_registry(node: &Node, name: &str) -> Registry {
     registry
 }
 
-fn any_file() -> Response {
+pub fn any_file() -> Response {
     Response::ok("application/octet-stream", "a file")
 }
 

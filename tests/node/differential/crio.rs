@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     PER_DAEMON, compare_all,
-    generate::{Host, PathPrefix, Proxying, choice, rng},
+    generate::{Fault, Host, PathPrefix, Proxying, choice, rng},
     served::{self, Served},
     turns::{self, Common, Turn},
 };
@@ -222,6 +222,12 @@ impl Combination {
 impl Turn for Combination {
     fn common(&self) -> &Common {
         &self.common
+    }
+
+    /// A host that answers for any name could start a real pull.
+    fn hides_a_reload(&self) -> bool {
+        let mut hosts = self.mirrors.iter().map(|(_, host)| host).chain([&self.upstream]);
+        hosts.any(|host| host.fault == Fault::WebPage)
     }
 
     fn clear(&self, node: &mut Node) {

@@ -71,6 +71,10 @@ pub trait Turn: Debug {
     fn clear(&self, node: &mut Node);
     /// Starts the hosts and writes the files. Returns the image's name.
     fn set_up(&self, node: &mut Node, image: &Image) -> String;
+    /// Whether the probe has no harmless way to ask the daemon what it has loaded.
+    fn hides_a_reload(&self) -> bool {
+        false
+    }
 }
 
 pub fn compare(node: &mut Node, seed: u64, turns: impl Iterator<Item = impl Turn>) -> Tally {
@@ -98,7 +102,7 @@ pub fn compare(node: &mut Node, seed: u64, turns: impl Iterator<Item = impl Turn
         }
         // The settings that a daemon holds in place of its files cannot always be learnt.
         let result = run.result();
-        let is_unsure = reload == Reload::Forgotten
+        let is_unsure = (reload == Reload::Forgotten || turn.hides_a_reload())
             && run.code == Some(3)
             && items(&result["warnings"]).iter().any(|it| it["cause"] == "config.stale");
         let agrees = run.code == Some(i32::from(pull.is_err())) || is_unsure;

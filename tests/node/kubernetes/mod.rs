@@ -30,16 +30,17 @@ use std::{env::consts::ARCH, fs, path::Path, thread::sleep, time::Duration};
 
 use serde_json::{Value, json};
 
+pub use self::audit::runnable;
 use crate::support::{Login, Node, Run, booted, checkout, items, sh, wait_until, write};
 
-const NODE2: &str = "/run/node2";
+pub const NODE2: &str = "/run/node2";
 const BUSYBOX: &str = "localhost/busybox:test";
 
-fn binary() -> String {
+pub fn binary() -> String {
     checkout(&format!("dist/{ARCH}/pullprobe"))
 }
 
-fn kubectl(args: &[&str]) -> String {
+pub fn kubectl(args: &[&str]) -> String {
     sh(&[&["kubectl"], args].concat())
 }
 
@@ -54,7 +55,7 @@ fn apply(objects: &str) {
 
 /// Waits until `look` finds something. It asks the API server, so it is not to be hurried.
 #[track_caller]
-fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     for _ in 0..240 {
         if let Some(found) = look() {
             return found;
@@ -169,10 +170,10 @@ fn without(daemon: &str, body: impl FnOnce()) {
 }
 
 /// A tenant's namespace, whose pods are all on node1.
-struct Tenant(String);
+pub struct Tenant(String);
 
 impl Tenant {
-    fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         kubectl(&["create", "namespace", name]);
         eventually("it has an account", || {
             get(name, &["serviceaccounts"])["items"].get(0).map(drop)
@@ -196,7 +197,7 @@ impl Tenant {
         format!("{}/{name}", self.0)
     }
 
-    fn pull_secret(&self, name: &str, registry: &str, login: Login) {
+    pub fn pull_secret(&self, name: &str, registry: &str, login: Login) {
         let server = format!("--docker-server={registry}");
         let user = format!("--docker-username={}", login.user);
         let password = format!("--docker-password={}", login.password);

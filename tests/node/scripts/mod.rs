@@ -10,6 +10,7 @@ mod other_pulls;
 mod safety;
 mod trust;
 
+pub use self::operator::on_node;
 use crate::support::{Node, Site};
 
 /// The pull that works before a fix, and must still work after it.

@@ -67,7 +67,12 @@ impl Node {
 
     /// No collection is forced here: the probe must see to its own.
     fn residue(&mut self, before: &BTreeSet<String>) -> Option<String> {
-        if holds_within(Duration::from_secs(3), || self.store() == *before) {
+        // dockerd drops the lease of its last pull a moment after that has failed.
+        let is_lasting = |item: &String| !item.starts_with("moby: lease ");
+        let is_same = |now: BTreeSet<String>| {
+            now.is_subset(before) && !(before - &now).iter().any(is_lasting)
+        };
+        if holds_within(Duration::from_secs(3), || is_same(self.store())) {
             return None;
         }
         let after = self.store();

@@ -123,6 +123,13 @@ async fn ask(context: &Context, name: &ImageName, written: &Route, files: &CrioR
             Err(_) => name.with_suffix(&format!("@{}", Digest::zero()))?,
         };
         let tried = sources_tried(witness(context)?, &absent, &Identity::Runtime, limit).await?;
+        if written
+            .endpoints
+            .as_ref()
+            .is_err_and(|it| crio::confirms_bad_location(it, &tried.sources))
+        {
+            return Some(Loaded::AsWritten);
+        }
         let cause = tried.classified.and_then(|found| found.cause);
         Some(crio::loaded(files, &tried.sources, cause, absent.reference.digest().is_some()))
     };
