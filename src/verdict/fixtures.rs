@@ -64,7 +64,7 @@ pub fn stock_node() -> NodeProfile {
         registry_place: Some((layout.config.into(), plugin)),
         ..ConfigFiles::default()
     };
-    let trust_store = TrustStore { tool: Some(TrustTool::Debian), has_hand_added_roots: false };
+    let trust_store = TrustStore::new(Some(TrustTool::Debian), false);
     let containerd = ContainerdProfile {
         daemon: DaemonProfile {
             socket: layout.socket.into(),

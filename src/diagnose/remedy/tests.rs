@@ -30,7 +30,7 @@ fn node(distribution: Distribution) -> NodeProfile {
         ..ContainerdProfile::default()
     };
     let runtime = RuntimeProfile::Containerd(Box::new(containerd));
-    let trust_store = TrustStore { tool: Some(TrustTool::Debian), has_hand_added_roots: false };
+    let trust_store = TrustStore::new(Some(TrustTool::Debian), false);
     NodeProfile { distribution, runtime, trust_store, ..fixtures::node() }
 }
 

@@ -20,7 +20,7 @@ pub fn system_wide(ca: &Ca<'_>, node: &NodeProfile) -> Plan {
     let loaded = loaded.map(|directory| directory.join(format!("{}.pem", ca.name)));
     let anchor = |directory: &str| Path::new(directory).join(format!("{}.crt", ca.name));
     let plan = match (store.tool, loaded) {
-        (Some(tool), _) if !store.has_hand_added_roots => {
+        (Some(tool), _) if !store.has_hand_added_roots.wait() => {
             Plan::of([copy(ca, &anchor(tool.directory())), Step::RebuildBundle(tool)])
         }
         (Some(tool), Some(link)) => {

@@ -1,6 +1,9 @@
 //! How the node is set up, as far as a fix must know it to break nothing.
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use super::FileState;
 use crate::model::Quoted;
@@ -23,12 +26,26 @@ pub struct ServiceFiles {
     pub go_debug: Option<Quoted>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct TrustStore {
     /// None where the node has no tool to build its bundle, or the daemon reads no such bundle.
     pub tool: Option<TrustTool>,
-    /// The bundle has a root that the tool would drop, since someone added it by hand.
-    pub has_hand_added_roots: bool,
+    /// The bundle has a root that the tool would drop, since someone added it by hand. Only a fix
+    /// needs this, so it is worked out while the pull goes on.
+    pub has_hand_added_roots: Arc<OnceLock<bool>>,
+}
+
+impl TrustStore {
+    /// One that is known at once.
+    pub fn new(tool: Option<TrustTool>, has_hand_added_roots: bool) -> Self {
+        Self { tool, has_hand_added_roots: Arc::new(has_hand_added_roots.into()) }
+    }
+}
+
+impl Default for TrustStore {
+    fn default() -> Self {
+        Self::new(None, false)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! How this node's bundle of roots is built.
 
-use std::{collections::HashSet, path::Path};
+use std::{collections::HashSet, path::Path, sync::Arc, thread};
 
 use super::Root;
 use crate::model::profile::{Env, TrustStore, TrustTool};
@@ -10,8 +10,15 @@ use crate::{model::profile::ROOT_BUNDLES, net::tls::pem::certificate_blocks};
 pub fn trust_store(root: &Root, env: &Env) -> TrustStore {
     // Either variable alone leaves Go one way to the system's bundle.
     let is_replaced = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().all(|name| env.get(name).is_some());
-    let tool = tool(root).filter(|_| !is_replaced);
-    TrustStore { tool, has_hand_added_roots: tool.is_some_and(|it| has_hand_added_roots(root, it)) }
+    let Some(tool) = tool(root).filter(|_| !is_replaced) else { return TrustStore::default() };
+    let store = TrustStore { tool: Some(tool), has_hand_added_roots: Arc::default() };
+    let (answer, own_root) = (store.has_hand_added_roots.clone(), root.clone());
+    // It reads well over a hundred files, for which the first request need not wait.
+    match thread::Builder::new().spawn(move || answer.set(has_hand_added_roots(&own_root, tool))) {
+        Ok(_) => store,
+        // A node that is in trouble may have no thread to spare.
+        Err(_) => TrustStore::new(Some(tool), has_hand_added_roots(root, tool)),
+    }
 }
 
 fn tool(root: &Root) -> Option<TrustTool> {

@@ -147,6 +147,10 @@ impl Runtime {
     }
 
     /// A name like `name` that no registry has, and whose pull so stores nothing.
+    #[cfg_attr(
+        not(feature = "node"),
+        expect(clippy::unnecessary_wraps, reason = "it has no runtime")
+    )]
     pub fn absent_name(&self, name: &ImageName) -> Option<ImageName> {
         #[cfg(feature = "node")]
         if let Self::Crio(_) = self {

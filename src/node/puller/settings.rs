@@ -6,7 +6,6 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    thread,
 };
 
 use super::{NodeOptions, what_if};
@@ -125,14 +124,8 @@ impl Settings {
         let Surroundings { environment, go, name, distribution, kubelet, credentials, .. } = around;
         let Environment { root, env, .. } = &environment;
         let proxy = ProxySettings::from_env(env);
-        // Each reads well over a hundred files, and no request can start before both have ended.
-        let (mut roots, trust_store) = thread::scope(|scope| {
-            let store = thread::Builder::new().spawn_scoped(scope, || trust_store(root, env));
-            let roots = load_roots(root, env);
-            // A node that is in trouble may have no thread to spare.
-            let store = store.ok().and_then(|thread| thread.join().ok());
-            (roots, store.unwrap_or_else(|| trust_store(root, env)))
-        });
+        let mut roots = load_roots(root, env);
+        let trust_store = trust_store(root, env);
         macos::add_keychain(&mut roots);
         let new_root_files = changed_root_files(&roots, &environment);
         let roots = Arc::new(what_if::add_roots(roots, &options.what_if));

@@ -174,8 +174,21 @@ impl Pipeline<'_> {
             scratch.store(&bytes).await.map_err(failed)?;
             return Ok((None, bytes.len() as u64));
         }
-        let mut download = self.unless_stopped(self.fetch.open(descriptor, want, None)).await??;
-        let mut writer = download.while_storing(scratch.writer()).await.map_err(failed)?;
+        // containerd gets ready for the layer while the host is asked for it.
+        let open = async {
+            self.unless_stopped(self.fetch.open(descriptor, want, None))
+                .await?
+                .map_err(AttemptFailure::from)
+        };
+        let (mut download, mut writer) = match tokio::join!(open, scratch.writer()) {
+            (Ok(download), writer) => (download, writer.map_err(failed)?),
+            (Err(failure), writer) => {
+                if let Ok(writer) = writer {
+                    writer.abandon().await;
+                }
+                return Err(failure);
+            }
+        };
         let counter = self.room.counter();
         let copy = async {
             while let Some(bytes) = self.unless_stopped(download.next()).await?? {
