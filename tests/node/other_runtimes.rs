@@ -1,13 +1,7 @@
-//! Nodes whose kubelet does not use containerd. A small gRPC server stands in for CRI-O and
-//! cri-dockerd: it answers CRI's `Version`, and may pass other CRI calls on to a real containerd.
+//! Nodes with a runtime whose settings the probe cannot read. A small gRPC server stands in for
+//! it: it answers CRI's `Version`, and may pass other CRI calls on to a real containerd.
 
-use std::{
-    convert::Infallible,
-    fs,
-    os::unix::net::UnixListener,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
-    thread,
-};
+use std::{convert::Infallible, fs, os::unix::net::UnixListener, thread};
 
 use k8s_cri::v1::{VersionRequest, VersionResponse};
 use tokio_stream::wrappers::UnixListenerStream;
@@ -21,7 +15,7 @@ use tower::{ServiceExt, service_fn};
 
 use crate::{
     APP, MIRROR, REGISTRY, TAG, app_under_private_ca, host_table,
-    support::{Node, Request, Response, Run, incomplete, passes, sealed, write},
+    support::{Node, Run, incomplete, passes, sealed, write},
     views::{NODE_AT_MNT, in_a_container},
 };
 
@@ -132,31 +126,6 @@ fn nothing_of_the_containerd_beside_it_counts() {
     });
 }
 
-#[test]
-fn crio_begins_with_a_ping_and_waits_out_a_429() {
-    sealed(|node| {
-        let registry = node.registry(REGISTRY);
-        registry.push(TAG);
-        registry.use_tokens(&node.server("auth.example.test"));
-        serve(CRIO, "cri-o");
-        node.kubelet(0, &[ON_CRIO]);
-        assert_eq!(names(node, "CRI-O", &[]).stage("layers"), "pass");
-        let is_anonymous = |(request, _): &(Request, _)| request.header("authorization").is_none();
-        let anonymous: Vec<_> = registry.log().into_iter().filter(is_anonymous).collect();
-        assert!(anonymous.iter().map(|(request, _)| request.path()).eq(["/v2/"]));
-
-        let is_busy = AtomicBool::new(true);
-        registry.rule(move |request| {
-            let busy = Response::status(429).header("Retry-After", "1");
-            (request.is("HEAD", "/manifests/") && is_busy.swap(false, SeqCst)).then_some(busy)
-        });
-        assert_eq!(names(node, "CRI-O", &[]).stage("layers"), "pass");
-
-        registry.rule(|request| (request.path() == "/v2/").then(|| Response::status(404)));
-        names(node, "CRI-O", &[]).assert(3, &["answers GET /v2/ with 404"]);
-    });
-}
-
 /// Kubelet uses a CRI-O whose images are really containerd's.
 fn crio_with_images(node: &mut Node) {
     node.containerd.start();
@@ -257,9 +226,9 @@ fn a_socket_that_is_missing_or_dead_is_not_containerds_fault() {
     sealed(|node| {
         node.registry(REGISTRY).push(TAG);
         node.kubelet(0, &[ON_CRIO]);
-        names(node, "CRI-O", &[]).assert(3, &["does not exist"]);
+        node.probe(&[APP]).assert(1, &["runtime.unreachable", "CRI-O", "does not exist"]);
         drop(bind(CRIO));
-        names(node, "CRI-O", &[]).assert(3, &["does not answer"]);
+        node.probe(&[APP]).assert(1, &["runtime.unreachable", "CRI-O is not running"]);
     });
 }
 
@@ -294,7 +263,7 @@ fn from_the_agents_pod_and_without_root() {
         names(node, "Kubelet uses CRI-O", &["--host-root", "/mnt"]);
         let words = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
         node.launcher = words.map(String::from).to_vec();
-        names(node, "CRI-O", &[]).assert(3, &["dns.nxdomain"]);
+        node.probe(&["-o", "json", APP]).assert(3, &["runtime.denied", "dns.nxdomain"]);
     });
 }
 

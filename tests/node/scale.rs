@@ -78,9 +78,10 @@ fn an_image_of_127_layers() {
         let (registry, image) = (node.registry(REGISTRY), ImageSpec::with_layers(layers).build());
         registry.push_image(TAG, &image);
         let before = node.inventory();
+        let (_, without_layers) = node.measure(&["--depth", "manifest", APP]);
         let (run, peak) = node.measure(&[APP]);
         run.assert(0, &["127 layers"]);
-        assert!(peak < 64, "{peak} MiB");
+        assert!(peak < without_layers + 20, "{peak} MiB, and {without_layers} MiB without layers");
         assert!(image.layers.iter().all(|layer| registry.served(layer).len() == 1));
         node.assert_store_is(&before);
         node.check(APP, passes().given(&["--depth", "sample"]));

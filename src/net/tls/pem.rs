@@ -4,7 +4,7 @@ use std::path::Path;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use rustls::pki_types::CertificateDer;
-use x509_parser::parse_x509_certificate;
+use x509_parser::{certificate::X509CertificateParser, nom::Parser};
 
 use crate::model::profile::{Anchor, is_negative_serial};
 
@@ -14,7 +14,9 @@ pub fn parse_anchors(pem: &[u8], file: &Path) -> Vec<Anchor> {
 }
 
 pub fn parse_anchor(der: CertificateDer<'static>, file: &Path) -> Option<Anchor> {
-    let (_, parsed) = parse_x509_certificate(&der).ok()?;
+    // Extensions matter only once a chain ends in this root.
+    let mut parser = X509CertificateParser::new().with_deep_parse_extensions(false);
+    let (_, parsed) = parser.parse(&der).ok()?;
     let subject = parsed.subject().as_raw().to_vec();
     let has_negative_serial = is_negative_serial(parsed.raw_serial());
     Some(Anchor { der, subject, file: file.to_owned(), has_negative_serial })
@@ -27,9 +29,14 @@ pub fn certificate_blocks(pem: &[u8]) -> impl Iterator<Item = CertificateDer<'st
         match line.trim_ascii_end() {
             b"-----BEGIN CERTIFICATE-----" => open = Some(Vec::new()),
             b"-----END CERTIFICATE-----" => {
-                return Some(STANDARD.decode(open.take()?).ok()?.into());
+                let mut text = open.take()?;
+                let decoded = STANDARD.decode(&text).or_else(|_| {
+                    text.retain(|byte| !byte.is_ascii_whitespace());
+                    STANDARD.decode(text)
+                });
+                return Some(decoded.ok()?.into());
             }
-            text => open.as_mut()?.extend(text.iter().filter(|byte| !byte.is_ascii_whitespace())),
+            text => open.as_mut()?.extend_from_slice(text),
         }
         None
     })

@@ -96,7 +96,12 @@ impl PullFiles {
         let mut unread: Vec<_> = self.helpers.iter().map(|helper| helper_not_run(helper)).collect();
         let mut login = None;
         for (file, setting) in self.auth_files_for(request, route) {
-            let Some(json) = self.read(&file)? else { continue };
+            let json = match self.read(&file) {
+                // Without root there is no verdict, but the network stages can still be tried.
+                Err(_) if !rustix::process::geteuid().is_root() => None,
+                read => read?,
+            };
+            let Some(json) = json else { continue };
             let parsed = AuthFile::parse(&json, &file, setting)?;
             route.logins.extend(Some(parsed.list()).filter(|list| !route.logins.contains(list)));
             match parsed.find(source)? {

@@ -56,17 +56,27 @@ fn low_point(node: &mut Node, spec: &ImageSpec, probes: usize) -> [u64; 2] {
 fn a_thousandfold_expansion_stops_short_of_kubelets_threshold() {
     for (layers_below, probes) in [(0, 1), (1, 1), (0, 4)] {
         sealed(|node| {
-            node.disk("size=512m");
+            node.disk("size=2560m");
             let [least, _] = low_point(node, &bomb(vec![many_files(1); layers_below]), probes);
             assert!((15..90).contains(&least), "at the low point, {least}% was free");
         });
     }
 }
 
+/// An unpack could fill a disk this small faster than it can be stopped.
+#[test]
+fn on_a_small_disk_it_is_counted_and_never_unpacked() {
+    sealed(|node| {
+        node.disk("size=512m");
+        let [least, _] = low_point(node, &bomb(Vec::new()), 1);
+        assert!(least > 95, "at the low point, {least}% was free");
+    });
+}
+
 #[test]
 fn a_layer_of_countless_files_stops_short_of_the_threshold_for_inodes() {
     sealed(|node| {
-        node.disk("size=1g,nr_inodes=8000");
+        node.disk("size=4g,nr_inodes=8000");
         let [_, least] = low_point(node, &ImageSpec::with_layers(vec![many_files(10_000)]), 1);
         assert!((5..90).contains(&least), "at the low point, {least}% was free");
     });
