@@ -263,7 +263,7 @@ fn from_the_agents_pod_and_without_root() {
         names(node, "Kubelet uses CRI-O", &["--host-root", "/mnt"]);
         let words = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
         node.launcher = words.map(String::from).to_vec();
-        node.probe(&["-o", "json", APP]).assert(3, &["runtime.denied", "dns.nxdomain"]);
+        node.probe(&["-o", "json", APP]).assert(1, &["runtime.denied", "dns.nxdomain"]);
     });
 }
 
