@@ -303,6 +303,7 @@ impl<'de> de::Visitor<'de> for Pruner {
             }
             within_limit(items.len())?;
         }
+        items.shrink_to_fit();
         Ok(Node::List(items))
     }
 
@@ -329,6 +330,7 @@ impl<'de> de::Visitor<'de> for Pruner {
             }
             within_limit(entries.len())?;
         }
+        entries.shrink_to_fit();
         Ok(Node::Map(entries))
     }
 }

@@ -45,6 +45,8 @@ pub struct RefusedLogins {
 struct Record {
     /// Unless the login is known to work, requests with it go one at a time.
     queue: Arc<tokio::sync::Mutex<()>>,
+    /// Held while the login is tested alone, since that decides whether it may be sent again.
+    test: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -115,6 +117,7 @@ impl RefusedLogins {
         if must_queue() {
             place_in_queue = Some(record.queue.clone().lock_owned().await).filter(|_| must_queue());
         }
+        drop(record.test.lock().await);
         lock(&record.state).admit(&repository, self.refusals_before_test)?;
         Ok(Turn {
             record,
@@ -222,6 +225,8 @@ impl Turn {
             state.pause = Some(Pause { until, is_total: false });
             state.pauses += 1;
         }
+        let record = self.record.clone();
+        let _testing = record.test.lock().await;
         match test.await {
             LoginTest::Accepted => self.accepted(),
             LoginTest::Refused(refusal) => {

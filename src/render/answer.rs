@@ -97,8 +97,24 @@ impl Answer {
 
     /// A node's report keeps its own `version` and `time`.
     pub fn write_json(&self, about: &About, out: &mut dyn Write) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Whole<'a> {
+            #[serde(flatten)]
+            all: Map<String, Value>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            results: Option<&'a [ImageResult]>,
+        }
+
+        // As JSON values, the results of a long list would take many times their size.
+        let (own, results) = match self {
+            Self::Check(report) => (
+                serde_json::to_value(Report { results: Vec::new(), ..report.clone() })?,
+                Some(&report.results[..]),
+            ),
+            _ => (serde_json::to_value(self)?, None),
+        };
         let mut all = Map::from_iter([("schema_version".into(), SCHEMA_VERSION.into())]);
-        for part in [serde_json::to_value(about)?, serde_json::to_value(self)?] {
+        for part in [serde_json::to_value(about)?, own] {
             let Value::Object(fields) = part else { continue };
             for (key, value) in fields {
                 if !(value.is_null() && all.contains_key(&key)) {
@@ -106,7 +122,10 @@ impl Answer {
                 }
             }
         }
-        json::render(&all, out)
+        if results.is_some() {
+            all.shift_remove("results");
+        }
+        json::render(&Whole { all, results }, out)
     }
 
     pub fn write_text(&self, about: &About, detail: Detail, out: &mut dyn Write) -> io::Result<()> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     model::{
-        Digest, Login, LoginList, Quoted, Reference,
+        Digest, Login, LoginList, LoginProblem, LoginSource, Quoted, Reference,
         crio::{CrioFault, CrioRoute, Demand, LAYOUT},
         profile::PullRequest,
     },
@@ -97,8 +97,12 @@ impl PullFiles {
         let mut login = None;
         for (file, setting) in self.auth_files_for(request, route) {
             let json = match self.read(&file) {
-                // Without root there is no verdict, but the network stages can still be tried.
-                Err(_) if !rustix::process::geteuid().is_root() => None,
+                // Without root, the network stages can still be tried.
+                Err(_) if !rustix::process::geteuid().is_root() => {
+                    let source = LoginSource::RuntimeConfig(file.clone(), setting);
+                    unread.push(LoginProblem::new(source, "only root may read it"));
+                    None
+                }
                 read => read?,
             };
             let Some(json) = json else { continue };

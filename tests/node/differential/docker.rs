@@ -2,6 +2,7 @@
 
 use std::{fmt, fs};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
@@ -130,6 +131,13 @@ impl Turn for Combination<'_> {
     }
 
     fn clear(&self, node: &mut Node) {
+        // Its client for tokens keeps connections, which would lead to an earlier Docker Hub.
+        if node.runtime == Runtime::DockerOnContainerd && self.target == Target::DockerHub {
+            node.start();
+            node.stop(Signal::TERM);
+            node.start();
+        }
+
         node.daemon_json(self.settings.clone());
         node.retire(HUB);
         let _ = fs::remove_dir_all(CERTS);

@@ -105,7 +105,7 @@ fn on_ext4_too() {
     };
     for layers_below in [0, 1] {
         sealed(|node| {
-            ext4("512M");
+            ext4("2560M");
             let [least, _] = low_point(node, &bomb(vec![many_files(1); layers_below]), 1);
             assert!((15..90).contains(&least), "at the low point, {least}% was free");
         });
