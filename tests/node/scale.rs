@@ -96,13 +96,15 @@ fn a_thousand_images() {
         let images = list(1000, Some(&registry));
         write(&images, std::fs::read_to_string(&images).unwrap().replace(REGISTRY, "docker.io"));
         let before = node.inventory();
-        for (depth, requests_each) in [("manifest", 2), ("sample", 7)] {
+        // The program's own size depends on how it was built.
+let (_, for_one) = node.measure(&["--depth", "manifest", "absent"]);
+for (depth, requests_each) in [("manifest", 2), ("sample", 7)] {
             let earlier = registry.log().len();
             let (run, peak) = node.measure(&["-o", "json", "--depth", depth, "-f", &images]);
             assert_eq!(items(&run.assert(0, &[]).report()["results"]).len(), 1000);
             let requests = registry.log().len() - earlier;
             assert!(requests <= 1000 * requests_each, "{depth}: {requests} requests");
-            assert!(peak < 80, "{depth}: {peak} MiB");
+            assert!(peak < for_one + 40, "{depth}: {peak} MiB, and {for_one} MiB for one image");
         }
         node.assert_store_is(&before);
     });
