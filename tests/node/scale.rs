@@ -97,8 +97,8 @@ fn a_thousand_images() {
         write(&images, std::fs::read_to_string(&images).unwrap().replace(REGISTRY, "docker.io"));
         let before = node.inventory();
         // The program's own size depends on how it was built.
-let (_, for_one) = node.measure(&["--depth", "manifest", "absent"]);
-for (depth, requests_each) in [("manifest", 2), ("sample", 7)] {
+        let (_, for_one) = node.measure(&["--depth", "manifest", "absent"]);
+        for (depth, requests_each) in [("manifest", 2), ("sample", 7)] {
             let earlier = registry.log().len();
             let (run, peak) = node.measure(&["-o", "json", "--depth", depth, "-f", &images]);
             assert_eq!(items(&run.assert(0, &[]).report()["results"]).len(), 1000);

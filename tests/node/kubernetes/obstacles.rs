@@ -153,7 +153,12 @@ fn the_pod_gets_past_a_policy_a_limit_range_and_always_pull_images() {
         apply(LIMIT_RANGE);
         apply(POLICY);
         restart_api_server("--enable-admission-plugins=AlwaysPullImages");
-        why(node, &["-n=ruled"]).assert(1, &["AlwaysPullImages"]);
+        // It names the rule, whether or not an earlier test has left an image that can be pulled.
+        let run = why(node, &["-n=ruled"]);
+        assert_holds(
+            &format!("{}{}", run.assert(1, &[]).stdout, run.stderr),
+            &["AlwaysPullImages"],
+        );
 
         node.registry("pullable.test").push("app:1");
         let mounts = json!([{"name": "sleep", "mountPath": "/sleep"}]);

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{BUSYBOX, Tenant, assert_holds, binary, eventually, get, with_secret};
+use super::{
+    BUSYBOX, Tenant, assert_holds, binary, eventually, get, kubectl, runnable, with_secret,
+};
 use crate::{
     CI,
     support::{Node, Run, booted, checkout, items, sh},
@@ -37,7 +39,7 @@ fn a_private_image_passes_with_its_secret_and_fails_without() {
     booted("kubernetes", |node| {
         let registry = node.registry("private.test");
         registry.require(CI);
-        registry.push("app:1");
+        registry.push_image("app:1", &runnable().build());
         node.keep_secret(CI);
         let tenant = Tenant::new("private");
         tenant.pull_secret("login", "private.test", CI);
@@ -58,6 +60,7 @@ fn a_private_image_passes_with_its_secret_and_fails_without() {
         run.assert(0, &[]);
         assert_eq!([run.stage("auth"), run.stage("unpack")], ["pass", "pass"], "{run}");
         assert_eq!(run.report()["pod"]["node"], "node1");
+        kubectl(&["delete", "pod", "-n=private", "with"]);
     });
 }
 
