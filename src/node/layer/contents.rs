@@ -23,9 +23,10 @@ pub struct Contents {
     pub flaw: Option<Quoted>,
 }
 
-struct Hashing<R> {
-    reader: R,
-    hasher: Hasher,
+/// Hashes all that is read through it.
+pub struct Hashing<R> {
+    pub reader: R,
+    pub hasher: Hasher,
 }
 
 impl<R: Read> Read for Hashing<R> {

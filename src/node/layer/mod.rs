@@ -5,7 +5,7 @@ mod footprint;
 mod reader;
 mod store;
 
-pub use contents::{Contents, examine};
+pub use contents::{Contents, Hashing, examine};
 pub use footprint::{Counter, Space, UNCOMPRESSED};
 pub use reader::{LayerReader, decompress};
 pub use store::LayerStore;

@@ -15,10 +15,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     model::{
-        Digest, Hasher, Quoted,
+        Digest, Quoted,
         observation::{DamagedFile, DamagedFiles, Footprint},
     },
-    node::{host::Root, layer::decompress},
+    node::{
+        host::Root,
+        layer::{Hashing, decompress},
+    },
 };
 
 /// Of a long name, or of a PAX header.
@@ -87,7 +90,7 @@ impl Comparison {
     /// Takes in the next layer that was unpacked into the directory. None unless `layer` can be
     /// read to its end, and is the archive that `diff_id` names. It blocks.
     pub fn with_layer(mut self, layer: impl Read, diff_id: &Digest) -> Option<Self> {
-        let mut hashed = Hashed { inner: decompress(layer).ok()?, hasher: diff_id.hasher() };
+        let mut hashed = Hashing { reader: decompress(layer).ok()?, hasher: diff_id.hasher() };
         self.add_entries(&mut hashed).ok()?;
         io::copy(&mut hashed, &mut io::sink()).ok()?;
         (hashed.hasher.finish() == *diff_id).then_some(self)
@@ -219,19 +222,6 @@ fn in_container(name: &[u8]) -> PathBuf {
         }
     }
     path
-}
-
-struct Hashed<R> {
-    inner: R,
-    hasher: Hasher,
-}
-
-impl<R: Read> Read for Hashed<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        self.hasher.update(&buffer[..count]);
-        Ok(count)
-    }
 }
 
 #[cfg(test)]
