@@ -1,6 +1,10 @@
 //! Where the time went. Each delay dwarfs the rest of its pull, and no test asserts a duration.
 
-use std::{sync::mpsc, thread::sleep, time::Duration};
+use std::{
+    sync::{Arc, OnceLock, mpsc},
+    thread::sleep,
+    time::Duration,
+};
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -121,26 +125,39 @@ fn one_huge_layer_is_named() {
     });
 }
 
-/// A daemon that is paused looks to the probe like a disk that does not take its writes.
+/// A daemon that is paused looks to the probe like a disk that does not take its writes. It is
+/// paused this long after a layer was asked for, and before the registry answers.
+fn blames_the_disk_for_a_pause(node: &mut Node, after: Duration) {
+    let registry = node.registry(REGISTRY);
+    let image = registry.push(TAG);
+    let (asked, is_asked) = mpsc::channel();
+    let is_paused = Arc::new(OnceLock::new());
+    let may_answer = is_paused.clone();
+    registry.rule(move |request| {
+        if image.layers.iter().any(|layer| request.is("GET", layer)) {
+            let _ = asked.send(());
+            may_answer.wait();
+        }
+        None
+    });
+    node.containerd.start();
+    let probe = node.command(&["-o", "json", APP]).spawn().unwrap();
+    is_asked.recv_timeout(Duration::from_mins(1)).unwrap();
+    sleep(after);
+    node.containerd.signal(Signal::STOP);
+    is_paused.set(()).unwrap();
+    sleep(Duration::from_secs(3));
+    node.containerd.signal(Signal::CONT);
+    let slowest = &node.finish(probe).assert(0, &[]).result()["slowest"];
+    assert!(slowest["kind"] == "disk" && slowest["host"].is_null(), "{slowest}");
+}
+
 #[test]
 fn a_slow_content_store_is_not_blamed_on_the_registry() {
-    sealed(|node| {
-        let registry = node.registry(REGISTRY);
-        let image = registry.push(TAG);
-        let (asked, is_asked) = mpsc::channel();
-        registry.rule(move |request| {
-            if request.is("GET", &image.layers[2]) && asked.send(()).is_ok() {
-                sleep(Duration::from_millis(300));
-            }
-            None
-        });
-        node.containerd.start();
-        let probe = node.command(&["-o", "json", APP]).spawn().unwrap();
-        is_asked.recv_timeout(Duration::from_mins(1)).unwrap();
-        node.containerd.signal(Signal::STOP);
-        sleep(Duration::from_secs(3));
-        node.containerd.signal(Signal::CONT);
-        let slowest = &node.finish(probe).assert(0, &[]).result()["slowest"];
-        assert!(slowest["kind"] == "disk" && slowest["host"].is_null(), "{slowest}");
-    });
+    sealed(|node| blames_the_disk_for_a_pause(node, Duration::from_millis(300)));
+}
+
+#[test]
+fn a_store_that_is_not_ready_for_a_layer_is_not_blamed_on_the_registry() {
+    sealed(|node| blames_the_disk_for_a_pause(node, Duration::ZERO));
 }

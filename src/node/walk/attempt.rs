@@ -159,7 +159,8 @@ impl Attempts {
             self.layers.check(fetch, target, &plan).await
         };
         let prepare = async {
-            fetch.session.prepare(&resolved.endpoint, fetch.parallel_downloads() + 1).await;
+            let connect = fetch.session.prepare(&resolved.endpoint, fetch.parallel_downloads() + 1);
+            tokio::join!(connect, self.layers.prepare(context));
             std::future::pending().await
         };
         tokio::select! {

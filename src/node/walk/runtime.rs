@@ -60,6 +60,14 @@ impl LayerChecker {
         }
     }
 
+    /// What can be done for the layers while the manifest is on its way. It only reads.
+    pub async fn prepare(&self, context: &Context) {
+        #[cfg(feature = "node")]
+        if let Self::Containerd(_) = self {
+            containerd::Checker::prepare(context).await;
+        }
+    }
+
     /// The `layers`, `unpack` and `unmount` stages. It may hold data in the store, so it must not
     /// be dropped.
     pub async fn check(

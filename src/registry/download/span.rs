@@ -1,6 +1,6 @@
 //! A download's time, split between the host and the content store.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Download;
 use crate::model::observation::{Part, Purpose, Work};
@@ -10,8 +10,13 @@ impl Download<'_> {
     pub async fn while_storing<T>(&mut self, write: impl Future<Output = T>) -> T {
         let began = Instant::now();
         let outcome = write.await;
-        self.storing += began.elapsed();
+        self.waited_for_store(began.elapsed());
         outcome
+    }
+
+    /// Keeps this much of the time since the host answered from being charged to it.
+    pub fn waited_for_store(&mut self, time: Duration) {
+        self.storing += time;
     }
 
     /// Reads and writes take turns, so the spans give each one's share and not its exact place.

@@ -23,6 +23,7 @@ pub mod synthetic;
 mod tmpmounts;
 mod unpack;
 
+pub use content::Writer;
 pub use downloads::Downloads;
 pub use dry_unmount::DryUnmount;
 pub use handle::{Mounting, Store, StoreError};

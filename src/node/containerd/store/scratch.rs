@@ -36,6 +36,12 @@ const LEASE_LIFE: Duration = Duration::from_hours(6);
 /// This process's namespaces that are in use. It may sweep its others.
 pub(super) static IN_USE: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
+/// A snapshot that can still be written to.
+pub(super) struct Snapshot {
+    pub key: String,
+    pub mounts: Vec<Mount>,
+}
+
 pub struct Scratch<'a> {
     pub(super) store: &'a Store,
     pub(super) namespace: String,
@@ -43,6 +49,8 @@ pub struct Scratch<'a> {
     names: AtomicUsize,
     /// The mounts of the last snapshot that a layer was unpacked into.
     pub(super) top: Mutex<Vec<Mount>>,
+    /// A snapshot with no parent that was made before its layer came, or why it could not be.
+    pub(super) base: tokio::sync::Mutex<Option<Result<Snapshot, CallError>>>,
     /// A call was cut short, and may have left something that no record points to.
     pub(super) needs_gc: AtomicBool,
 }
@@ -64,6 +72,7 @@ impl<'a> Scratch<'a> {
             lease: unique_name(),
             names: AtomicUsize::new(0),
             top: Mutex::default(),
+            base: tokio::sync::Mutex::default(),
             needs_gc: AtomicBool::new(false),
         };
         scratch.take_lease(&scratch.lease).await?;
@@ -129,7 +138,7 @@ impl<'a> Scratch<'a> {
     /// The content store and the snapshotter look for orphaned directories only when a collection
     /// has removed something of theirs.
     async fn make_garbage(&self) {
-        let _ = self.prepare(&self.name("garbage"), "").await;
+        let _ = self.prepare("").await;
         let _ = self.store(self.lease.as_bytes()).await;
     }
 }

@@ -55,8 +55,8 @@ pub async fn mount_empty(
 ) -> Result<(), StoreError> {
     let archive = Archive::new(Vec::new()).into_inner().expect("writing to memory");
     let digest = scratch.store(&archive).await?;
-    let mounts = scratch.prepare(&scratch.name("empty"), "").await;
-    let mounts = mounts.map_err(|error| scratch.store.error(Stage::Unpack, error))?;
+    let snapshot = scratch.prepare("").await;
+    let mounts = snapshot.map_err(|error| scratch.store.error(Stage::Unpack, error))?.mounts;
     let applied = scratch.apply(&plain(&digest, archive.len()), &mounts, stop).await;
     applied.map(drop).map_err(of_sound_layer)
 }

@@ -18,7 +18,7 @@ use containerd_client::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Scratch, Store, StoreError, holders::HolderWatch};
+use super::{Scratch, Store, StoreError, holders::HolderWatch, scratch::Snapshot};
 use crate::{
     classify,
     memo::lock,
@@ -45,19 +45,33 @@ pub struct StoredLayer<'a> {
 }
 
 impl Scratch<'_> {
-    pub(super) async fn prepare(&self, key: &str, parent: &str) -> Result<Vec<Mount>, CallError> {
+    /// Makes the snapshot for the lowest layer while that is on its way.
+    pub async fn prepare_base(&self) {
+        let mut base = self.base.lock().await;
+        *base = Some(self.prepare("").await);
+    }
+
+    async fn snapshot_on(&self, parent: &str) -> Result<Snapshot, StoreError> {
+        let ready = if parent.is_empty() { self.base.lock().await.take() } else { None };
+        let snapshot = match ready {
+            Some(snapshot) => snapshot,
+            None => self.prepare(parent).await,
+        };
+        snapshot.map_err(|error| self.store.refused(error))
+    }
+
+    pub(super) async fn prepare(&self, parent: &str) -> Result<Snapshot, CallError> {
         let Store { connection, snapshotter, .. } = self.store;
-        let snapshotter = snapshotter.clone();
-        let request = PrepareSnapshotRequest {
-            snapshotter,
-            key: key.into(),
+        let key = self.name("unpack");
+        let request = self.request(PrepareSnapshotRequest {
+            snapshotter: snapshotter.clone(),
+            key: key.clone(),
             parent: parent.into(),
             ..PrepareSnapshotRequest::default()
-        };
-        Ok(connection
-            .call(SnapshotsClient::new(connection.channel()).prepare(self.request(request)))
-            .await?
-            .mounts)
+        });
+        let mut client = SnapshotsClient::new(connection.channel());
+        let mounts = connection.call(client.prepare(request)).await?.mounts;
+        Ok(Snapshot { key, mounts })
     }
 
     /// Unpacks on top of the snapshot `parent`, or of nothing, and names the new snapshot.
@@ -76,8 +90,7 @@ impl Scratch<'_> {
         };
         let unpacked = layer.counted.unwrap_or(Footprint { bytes: layer.size, inodes: 0 });
         self.store.check_need(Stage::Unpack, Need { blobs: 0, unpacked })?;
-        let key = self.name("unpack");
-        let mounts = self.prepare(&key, parent).await.map_err(|error| self.store.refused(error))?;
+        let Snapshot { key, mounts } = self.snapshot_on(parent).await?;
         let target = self.store.target(&mounts, parent.is_empty()).await?;
         let applied = self.apply(layer, &target, stop).await?;
         if let Some(expected) = layer.diff_id.filter(|expected| expected.to_string() != applied) {
@@ -108,9 +121,7 @@ impl Scratch<'_> {
     /// An empty snapshot, to be the parent of a layer whose real one is in kubelet's namespace.
     /// With a parent, containerd unpacks as it does any layer above the base.
     pub async fn stand_in(&self) -> Result<String, StoreError> {
-        let key = self.name("stand-in");
-        self.prepare(&key, "").await.map_err(|error| self.store.refused(error))?;
-        self.commit(key).await
+        self.commit(self.snapshot_on("").await?.key).await
     }
 
     async fn commit(&self, key: String) -> Result<String, StoreError> {

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::{
     damage,
@@ -53,6 +53,13 @@ impl Checker {
             unmount_test: UnmountTest::new(stuck, retests),
             download_slots: Semaphore::new(MAX_DOWNLOADS),
             earlier_pulls: EarlierPulls::default(),
+        }
+    }
+
+    /// Learns now what [`Self::check`] would first have to wait for.
+    pub async fn prepare(context: &Context) {
+        if let Some(store) = context.runtime.containerd_store() {
+            tokio::join!(store.scanners(), store.mounting());
         }
     }
 
@@ -204,6 +211,7 @@ impl Checker {
             start_failure,
             download_slots,
             stop,
+            scratch: OnceCell::new(),
         };
         let outcome = pipeline.run().await;
         if let Err(AttemptFailure::Other(fault)) = &outcome {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::sync::{Notify, OnceCell, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -22,10 +22,10 @@ use crate::{
         },
     },
     node::{
-        containerd::store::{Scratch, Store, StoreError, StoredLayer, synthetic},
+        containerd::store::{Scratch, Store, StoreError, StoredLayer, Writer, synthetic},
         walk::{fetch::Fetch, programs},
     },
-    registry::Plan,
+    registry::{Plan, download::Download},
 };
 
 /// Layers unpack in order, so on a fast link three at once would only delay the first. A large one
@@ -49,11 +49,13 @@ pub struct Pipeline<'a> {
     pub download_slots: &'a Semaphore,
     /// Cancelled by the first fault, as well as by the caller.
     pub stop: CancellationToken,
+    /// Made on first use, so that the requests for layers need not wait for its lease.
+    pub scratch: OnceCell<Result<Scratch<'a>, StoreError>>,
 }
 
-impl Pipeline<'_> {
-    pub async fn run(&self) -> Result<(), AttemptFailure> {
-        let outcome = self.store_all().await;
+impl<'a> Pipeline<'a> {
+    pub async fn run(mut self) -> Result<(), AttemptFailure> {
+        let outcome = Box::pin(self.store_all()).await;
         if let Err(AttemptFailure::Other(fault)) = &outcome
             && let Some(StoreFault::Pressure(_, shortage)) = fault.store()
             && shortage.threshold.is_reserve()
@@ -69,11 +71,11 @@ impl Pipeline<'_> {
         outcome
     }
 
-    async fn store_all(&self) -> Result<(), AttemptFailure> {
+    async fn store_all(&mut self) -> Result<(), AttemptFailure> {
         if self.store.check_room(Stage::Layers, self.plan.bytes_of(0..self.layers)).is_err() {
             self.check_room_above_reused().await?;
         }
-        let scratch = Scratch::create(self.store).await.map_err(|error| self.failure(0, error))?;
+
         let expire = async {
             tokio::time::sleep(Scratch::LIFE).await;
             self.stop.cancel();
@@ -82,19 +84,31 @@ impl Pipeline<'_> {
         let (senders, stored): (Vec<_>, Vec<_>) =
             (0..self.layers).map(|_| oneshot::channel()).unzip();
         let work = async {
-            let download = self.download_all(&scratch, senders);
+            let download = self.download_all(senders);
+            let prepare = async {
+                if let Ok(scratch) = self.scratch().await {
+                    scratch.prepare_base().await;
+                }
+            };
             let sample = self.unless_stopped(self.reuse.sample());
             // The layers that are needed go first.
-            tokio::join!(biased; download, self.unpack_all(&scratch, stored), sample).1
+            tokio::join!(biased; download, prepare, self.unpack_all(stored), sample).2
         };
         let outcome = tokio::select! {
             outcome = work => outcome,
             never = expire => never,
         };
-        self.fetch.remark(scratch.release().await);
+        if let Some(Ok(scratch)) = self.scratch.take() {
+            self.fetch.remark(scratch.release().await);
+        }
         let (layers, took) = outcome?;
         self.fetch.passed(Event::Unpacked(Some(layers)), took);
         Ok(())
+    }
+
+    async fn scratch(&self) -> Result<&Scratch<'a>, AttemptFailure> {
+        let scratch = self.scratch.get_or_init(|| Box::pin(Scratch::create(self.store))).await;
+        scratch.as_ref().map_err(|error| self.failure(0, error.clone()))
     }
 
     async fn check_room_above_reused(&self) -> Result<(), AttemptFailure> {
@@ -118,7 +132,7 @@ impl Pipeline<'_> {
         self.stop.run_until_cancelled(work).await.ok_or(Fault::Interrupted)
     }
 
-    async fn download_all(&self, scratch: &Scratch<'_>, senders: Vec<oneshot::Sender<Stored>>) {
+    async fn download_all(&self, senders: Vec<oneshot::Sender<Stored>>) {
         let began = Instant::now();
         let (turns, lead) = (Semaphore::new(self.fetch.parallel_downloads()), Semaphore::new(1));
         let download = async |(at, sender): (usize, oneshot::Sender<Stored>)| {
@@ -142,7 +156,7 @@ impl Pipeline<'_> {
                 std::future::pending().await
             };
             let outcome = tokio::select! {
-                outcome = Box::pin(self.download(scratch, at, &arrived)) => outcome,
+                outcome = Box::pin(self.download(at, &arrived)) => outcome,
                 never = give_way => never,
             };
             let served = outcome.as_ref().ok().cloned();
@@ -164,31 +178,16 @@ impl Pipeline<'_> {
     /// Streams one layer into the content store. Gives the host that served it, and its size.
     async fn download(
         &self,
-        scratch: &Scratch<'_>,
         at: usize,
         arrived: &Notify,
     ) -> Result<(Option<Host>, u64), AttemptFailure> {
-        let ((descriptor, want), session) = (self.plan.blob(at), &self.fetch.session);
+        let (descriptor, _) = self.plan.blob(at);
         let failed = |error| self.failure(at, error);
-        if let Some(bytes) = session.inline(descriptor) {
-            scratch.store(&bytes).await.map_err(failed)?;
+        if let Some(bytes) = self.fetch.session.inline(descriptor) {
+            self.scratch().await?.store(&bytes).await.map_err(failed)?;
             return Ok((None, bytes.len() as u64));
         }
-        // containerd gets ready for the layer while the host is asked for it.
-        let open = async {
-            self.unless_stopped(self.fetch.open(descriptor, want, None))
-                .await?
-                .map_err(AttemptFailure::from)
-        };
-        let (mut download, mut writer) = match tokio::join!(open, scratch.writer()) {
-            (Ok(download), writer) => (download, writer.map_err(failed)?),
-            (Err(failure), writer) => {
-                if let Ok(writer) = writer {
-                    writer.abandon().await;
-                }
-                return Err(failure);
-            }
-        };
+        let (mut download, mut writer) = self.open(at).await?;
         let counter = self.room.counter();
         let copy = async {
             while let Some(bytes) = self.unless_stopped(download.next()).await?? {
@@ -204,7 +203,7 @@ impl Pipeline<'_> {
             Ok(())
         };
         if let Err(failure) = copy.await {
-            writer.abandon().await;
+            download.while_storing(writer.abandon()).await;
             return Err(failure);
         }
         // The commit waits for the disk, and the next layer can use that time.
@@ -220,14 +219,37 @@ impl Pipeline<'_> {
         Ok((Some(download.host().clone()), download.got))
     }
 
+    /// Asks the host for a layer, while containerd gets ready to store it.
+    async fn open(&self, at: usize) -> Result<(Download<'_>, Writer<'_>), AttemptFailure> {
+        let (descriptor, want) = self.plan.blob(at);
+        let ask = async {
+            let opened = self.unless_stopped(self.fetch.open(descriptor, want, None)).await??;
+            Ok((opened, Instant::now()))
+        };
+        let get_ready =
+            async { self.scratch().await?.writer().await.map_err(|error| self.failure(at, error)) };
+        match tokio::join!(ask, get_ready) {
+            (Ok((mut download, answered)), writer) => {
+                download.waited_for_store(answered.elapsed());
+                Ok((download, writer?))
+            }
+            (Err(failure), writer) => {
+                if let Ok(writer) = writer {
+                    writer.abandon().await;
+                }
+                Err(failure)
+            }
+        }
+    }
+
     /// Takes the layers in order, so the lowest one that fails is the one reported. Gives how many
     /// were unpacked, and the time spent on that.
     async fn unpack_all(
         &self,
-        scratch: &Scratch<'_>,
         mut stored: Vec<oneshot::Receiver<Stored>>,
     ) -> Result<(usize, Duration), AttemptFailure> {
         let stop_downloads = self.stop.drop_guard_ref();
+        let scratch = self.scratch().await?;
         let reused = self.unless_stopped(self.reuse.layers()).await??;
         let diff_ids = self.unless_stopped(self.fetch.read_diff_ids(self.plan)).await??;
         let mut parent = self.parent_above(scratch, reused).await?;
