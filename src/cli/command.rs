@@ -201,11 +201,12 @@ fn hide_unavailable(cli: clap::Command, is_client: bool) -> clap::Command {
 }
 
 fn as_program(words: Vec<OsString>) -> Result<Command, clap::Error> {
-    let words = with_command_first(words, &Cli::command());
     let groups = if cfg!(feature = "node") { help::NODE_BUILD } else { help::LAPTOP };
-    let matches = help::grouped(definition(), groups).try_get_matches_from(&words)?;
+    let mut program = help::grouped(definition(), groups);
+    let words = with_command_first(words, &program);
+    let matches = program.try_get_matches_from_mut(&words)?;
     let cli = Cli::from_arg_matches(&matches)?;
-    refuse_late_command(&cli.check.images, &words, definition())?;
+    refuse_late_command(&cli.check.images, &words, program)?;
     Ok(cli.command.unwrap_or(Command::Check(cli.check)))
 }
 

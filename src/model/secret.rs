@@ -7,7 +7,7 @@ use std::{
     hash::{Hash, Hasher},
     iter,
     ops::Range,
-    sync::{LazyLock, Mutex},
+    sync::{Mutex, OnceLock},
 };
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
@@ -93,19 +93,40 @@ impl fmt::Display for Quoted {
 }
 
 /// What looks like a secret even if it was never seen: URL queries and logins, tokens and headers.
-static SHAPES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
-    [
-        (r#"\?[A-Za-z0-9_.%-]+=[^\s"'<>]*"#, "?…"),
-        // A password with a `/` in it, which is told from a port by what is no digit.
-        (r#"://[^\s/":\[]*:[0-9]*[^0-9\s/"][^\s"]*@"#, "://…@"),
-        (r#"://[^\s/"]*@"#, "://…@"),
-        (r#"(://…@[^\s"]*": invalid port )"[^"]*""#, "$1[redacted]"),
-        (r"eyJ[A-Za-z0-9_-]{8,}(\.[A-Za-z0-9_-]*){0,4}", "[redacted]"),
-        (r"(Bearer|Basic) [A-Za-z0-9._~+/-]{16,}=*", "$1 [redacted]"),
-        (r#"(invalid decoded auth: )".*""#, "$1[redacted]"),
-    ]
-    .map(|(pattern, replacement)| (Regex::new(pattern).expect("valid"), replacement))
-});
+static SHAPES: [Shape; 8] = [
+    Shape::new("?", r#"\?[A-Za-z0-9_.%-]+=[^\s"'<>]*"#, "?…"),
+    // A password with a `/` in it, which is told from a port by what is no digit.
+    Shape::new("@", r#"://[^\s/":\[]*:[0-9]*[^0-9\s/"][^\s"]*@"#, "://…@"),
+    Shape::new("@", r#"://[^\s/"]*@"#, "://…@"),
+    Shape::new("@", r#"(://…@[^\s"]*": invalid port )"[^"]*""#, "$1[redacted]"),
+    Shape::new("eyJ", r"eyJ[A-Za-z0-9_-]{8,}(\.[A-Za-z0-9_-]*){0,4}", "[redacted]"),
+    Shape::new("Bearer", r"Bearer [A-Za-z0-9._~+/-]{16,}=*", "Bearer [redacted]"),
+    Shape::new("Basic", r"Basic [A-Za-z0-9._~+/-]{16,}=*", "Basic [redacted]"),
+    Shape::new("decoded", r#"(invalid decoded auth: )".*""#, "$1[redacted]"),
+];
+
+/// A pattern that is compiled only once a text may match, since most runs meet no such text.
+struct Shape {
+    /// Part of every match.
+    mark: &'static str,
+    pattern: &'static str,
+    replacement: &'static str,
+    regex: OnceLock<Regex>,
+}
+
+impl Shape {
+    const fn new(mark: &'static str, pattern: &'static str, replacement: &'static str) -> Self {
+        Self { mark, pattern, replacement, regex: OnceLock::new() }
+    }
+
+    fn hide_in(&self, text: String) -> String {
+        if !text.contains(self.mark) {
+            return text;
+        }
+        let regex = self.regex.get_or_init(|| Regex::new(self.pattern).expect("valid"));
+        regex.replace_all(&text, self.replacement).into_owned()
+    }
+}
 
 /// Remembers every secret in play, since a server may echo any of them.
 #[derive(Debug, Default)]
@@ -150,9 +171,7 @@ impl Redactor {
             done = span.end;
         }
         text.push_str(&foreign[done..]);
-        for (shape, replacement) in SHAPES.iter() {
-            text = shape.replace_all(&text, *replacement).into_owned();
-        }
+        let text = SHAPES.iter().fold(text, |text, shape| shape.hide_in(text));
         Quoted(text::printable(&text.replace('\u{fffc}', "[redacted]"), QUOTE_LIMIT))
     }
 }
@@ -199,6 +218,22 @@ fn covered(text: &str, secrets: &ByLength) -> Vec<Range<usize>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_shape_is_hidden_without_having_been_seen() {
+        for (text, shown) in [
+            ("GET /blob?sig=hush", "GET /blob?…"),
+            ("http://me:hu/sh@proxy", "http://…@proxy"),
+            ("http://hush@proxy", "http://…@proxy"),
+            (r#""http://me@p": invalid port ":hush""#, r#""http://…@p": invalid port [redacted]"#),
+            ("eyJhushhushhush.a.b", "[redacted]"),
+            ("Bearer hushhushhushhush", "Bearer [redacted]"),
+            ("Basic hushhushhushhush==", "Basic [redacted]"),
+            (r#"invalid decoded auth: "hush""#, "invalid decoded auth: [redacted]"),
+        ] {
+            assert_eq!(Redactor::default().quote(text).as_str(), shown);
+        }
+    }
 
     #[test]
     fn secrets_that_overlap_leave_nothing_of_either() {
