@@ -235,7 +235,7 @@ impl Client {
         self.recover(request, peer).await?;
         if Pushback::of(&first) == Some(Pushback::Silence) {
             // Everyone waits for this, and a host that was only overloaded now answers soon.
-            let limit = self.limits().headers_of(request.load.is_download).limit.min(SLOW);
+            let limit = self.limits().headers_of(request).limit.min(SLOW);
             return timeout(limit, self.send_now(request, peer, permit)).await.unwrap_or(first);
         }
         let own_refusal = |outcome: Outcome, was_alone| {
@@ -293,8 +293,7 @@ impl Client {
             };
             let began = Instant::now();
             let exchange = connection.exchange(request, self.redactor());
-            match timeout(self.limits().headers_of(request.load.is_download).limit, exchange).await
-            {
+            match timeout(self.limits().headers_of(request).limit, exchange).await {
                 Ok(Ok(head)) => {
                     peer.health.note_answer();
                     *lock(&self.short_since) = None;
@@ -352,7 +351,7 @@ impl Client {
     /// The fault for a request whose response never began.
     async fn silent(&self, request: &Request, peer: &Peer, connection: &Connection) -> Failed {
         let connector = &self.connector;
-        let timeout = self.limits().headers_of(request.load.is_download);
+        let timeout = self.limits().headers_of(request);
         let look = connector.look_into_silence(request, connection.opening.log.path.peer);
         let (mtu, health) =
             join(look, connector.check_health(request, self.limits().follow_up)).await;

@@ -23,6 +23,8 @@ pub struct Request {
     pub tls: Arc<TlsSettings>,
     pub dial_timeout: Option<Duration>,
     pub load: Load,
+    /// It asks for a token, or for the challenge that tells where to get one.
+    pub is_for_login: bool,
 }
 
 /// How a request counts towards the load on its host.
@@ -43,7 +45,17 @@ impl Load {
 impl Request {
     pub fn new(method: Method, url: Url, tls: Arc<TlsSettings>) -> Self {
         let (headers, body, load) = (HeaderMap::new(), Bytes::new(), Load::default());
-        Self { method, url, names_port: false, headers, body, tls, dial_timeout: None, load }
+        Self {
+            method,
+            url,
+            names_port: false,
+            headers,
+            body,
+            tls,
+            dial_timeout: None,
+            load,
+            is_for_login: false,
+        }
     }
 
     pub(super) fn authority(&self) -> String {

@@ -194,6 +194,7 @@ impl Session<'_> {
         let tls = if place.lacks_own_tls() { Arc::default() } else { place.endpoint.tls.clone() };
         let request = Request {
             tls,
+            is_for_login: true,
             names_port: authorizer.challenge.realm.as_deref().and_then(names_port) == Some(true),
             ..self.request(&place.endpoint, Method::GET, realm, &place.endpoint.token_headers)
         };

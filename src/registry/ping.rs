@@ -9,6 +9,7 @@ use crate::{
         Cause,
         observation::{Detail, Place},
     },
+    net::Request,
 };
 
 impl Session<'_> {
@@ -27,7 +28,7 @@ impl Session<'_> {
         let mut url = endpoint.url("");
         url.set_path(&format!("{}/", url.path()));
         let request = self.request(endpoint, Method::GET, url, &endpoint.headers);
-        let mut hop = self.follow(place, request).await?;
+        let mut hop = self.follow(place, Request { is_for_login: true, ..request }).await?;
         lock(&self.log).serves_signatures |=
             hop.response.header("x-registry-supports-signatures") == Some("1");
         match hop.response.status {

@@ -17,6 +17,9 @@ use crate::{
     registry::{ChallengeFrom, Fallback, RegistryRules, Resumes},
 };
 
+/// The classic store's, for `GET /v2/` and for a token.
+const CLASSIC_LOGIN_LIMIT: Duration = Duration::from_secs(15);
+
 pub struct Runtime {
     pub routes: Routes,
     pub layers: Layers,
@@ -83,6 +86,7 @@ impl Runtime {
                 Some(embedded.routes(environment, refuses_negative_serials)),
             )
         } else {
+            client.limits = client.limits.with_login_limit(CLASSIC_LOGIN_LIMIT);
             let root = &profile.daemon.data_dir;
             let index_dir = root.join(format!("image/{}/layerdb/sha256", profile.storage_driver));
             let temporary_dir =

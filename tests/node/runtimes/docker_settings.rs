@@ -108,6 +108,20 @@ fn only_containerds_store_reads_certs_d_for_docker_hub() {
 
 #[test]
 #[ignore = "needs dockerd"]
+fn only_containerds_store_waits_long_for_a_token() {
+    on_both_stores(|node| {
+        let (registry, service) = (node.registry(REGISTRY), node.server("tokens.example.test"));
+        registry.push(TAG);
+        registry.use_tokens(&service);
+        service.delay("/token", 18);
+        let is_classic = node.runtime == Runtime::Docker;
+        let slow = "auth.token_service";
+        node.check(APP, if is_classic { fails(slow) } else { passes().warns(slow) });
+    });
+}
+
+#[test]
+#[ignore = "needs dockerd"]
 fn only_containerds_store_follows_a_hosts_toml() {
     on_both_stores(|node| {
         node.registry(MIRROR).push(TAG);
