@@ -16,7 +16,7 @@ use tokio::{sync::OwnedMutexGuard, time::Instant};
 use crate::{
     memo::lock,
     model::{
-        Host, SharedRun, exponential,
+        Host, RefusalReason, SharedRun, exponential,
         observation::{Refusal, WithheldLogin},
     },
 };
@@ -212,18 +212,24 @@ impl Turn {
         times: u32,
         test: impl Future<Output = LoginTest>,
     ) {
+        // That is said of the account, and each further try may make it last longer.
+        let reason = refusal.as_ref().and_then(|refusal| refusal.reason.as_ref());
+        let is_locked = reason == Some(&RefusalReason::LockedAccount);
         {
             let mut state = lock(&self.record.state);
             state.skips_queue = false;
             state.refusals += times;
             state.repositories.insert(self.repository.clone());
             state.last_refusal = refusal;
-            if state.refusals < self.refusals_before_test || state.pause.is_some() {
+            if !is_locked && (state.refusals < self.refusals_before_test || state.pause.is_some()) {
                 return;
             }
             let until = Instant::now() + exponential(FIRST_PAUSE, LONGEST_PAUSE, state.pauses);
-            state.pause = Some(Pause { until, is_total: false });
+            state.pause = Some(Pause { until, is_total: is_locked });
             state.pauses += 1;
+        }
+        if is_locked {
+            return;
         }
         let record = self.record.clone();
         let _testing = record.test.lock().await;
@@ -284,6 +290,15 @@ mod tests {
         for (test, expected) in tests {
             assert_eq!(ask(&RefusedLogins::new(&SharedRun::default()), "a", test).await, expected);
         }
+    }
+
+    #[tokio::test]
+    async fn an_account_that_is_said_to_be_locked_gets_no_further_try() {
+        let logins = RefusedLogins::new(&SharedRun::default());
+        let locked = Refusal { reason: Some(RefusalReason::LockedAccount), ..refusal(429) };
+        let turn = logins.turn(&Host::new(UPSTREAM, None), b"a", "first").await.ok().unwrap();
+        turn.refused(Some(locked), 1, async { panic!("the login was tested") }).await;
+        assert_eq!(ask(&logins, "a", refused_alone).await, "WWWWWWWWWWWW");
     }
 
     #[tokio::test(start_paused = true)]
