@@ -23,6 +23,7 @@ impl Finding {
             is_unrelated: false,
             has_steps: false,
             did_not_recur: false,
+            last_edit: None,
             push_to: None,
             mistake: None,
         }

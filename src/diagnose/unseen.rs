@@ -89,6 +89,8 @@ fn kubelets(failure: &KubeletsFailure<'_>) -> Finding {
 
 /// Marks a result that stands for this pod's, since kubelet has the same error on both nodes.
 pub fn borrowed(mut result: ImageResult, from: &str) -> ImageResult {
+    // An edit there is no change on this pod's node.
+    result.warnings.iter_mut().for_each(|warning| warning.last_edit = None);
     let summary = format!("This pod's node was not probed. {from} was, and has the same error.");
     let fix = "To probe more nodes, run kubectl pullprobe why --nodes-per-error N.";
     result.warnings.push(Finding::new(Cause::OtherNode, summary).fix(fix));

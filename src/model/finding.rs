@@ -1,5 +1,6 @@
 //! One diagnosed fault: a failure or a warning.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -38,10 +39,20 @@ pub struct Finding {
     /// Kubelet's last pull failed with this cause, and every step passes now.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub did_not_recur: bool,
+    /// With `did_not_recur`: the newest of the node's settings that has a say in the failed step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_edit: Option<Box<LastEdit>>,
     /// The name to push the image to, when a mirror lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push_to: Option<String>,
     /// What someone got wrong, where that is known. The summary and the fix are then its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mistake: Option<Box<Mistake>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastEdit {
+    pub file: String,
+    /// By the node's clock, as kubelet's Events are.
+    pub time: Timestamp,
 }

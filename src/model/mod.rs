@@ -62,7 +62,7 @@ pub use duration::{exponential, go_duration};
 pub use facts::NodeFacts;
 pub use fetched_secret::{FetchedSecret, SecretContent};
 pub use file_url::{FileUrl, InvalidUrl};
-pub use finding::Finding;
+pub use finding::{Finding, LastEdit};
 pub use host::Host;
 pub use job::{Audit, Awaited, Depth, HeldLayers, Job, PullPolicy};
 pub use keyring::{InvalidKeyring, Keyring, KeyringEntry, KeyringFormat, PullSecrets, key_matches};

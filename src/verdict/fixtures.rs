@@ -311,6 +311,7 @@ pub fn pull(attempts: impl Into<Vec<PullAttempt>>) -> Pull {
         start: None,
         registry: Some(walk(attempts)),
         load_signs: None,
+        edits: Vec::new(),
         runtime_pull: None,
         rehearsals: Vec::new(),
     }

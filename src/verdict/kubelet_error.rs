@@ -3,7 +3,7 @@
 use super::Outcome;
 use crate::model::{
     Cause, Depth, Digest, HeldLayers, ImageResult, Job, KubeletError, Stage, Status, Verdict,
-    observation::{Fault, Pull},
+    observation::{Edit, Fault, Pull, SettingKind},
 };
 
 /// The bytes that a search for the fault may download, unless the operator has said otherwise.
@@ -118,11 +118,25 @@ pub(super) fn confirms(pull: &Pull, fault: &Fault) -> bool {
     is_the_servers && is_same_host && is_same_cause
 }
 
+/// The newest edit of a setting that has a say in the step at which kubelet failed.
+fn last_edit<'a>(error: &KubeletError, edits: &'a [Edit]) -> Option<&'a Edit> {
+    let stage = error.stage()?;
+    let has_a_say = |edit: &&Edit| match edit.kind {
+        SettingKind::Route | SettingKind::Daemon => {
+            (Stage::Config..=Stage::Manifest).contains(&stage)
+        }
+        SettingKind::Trust => matches!(stage, Stage::Config | Stage::Tls),
+        SettingKind::Names => stage == Stage::Dns,
+    };
+    edits.iter().filter(has_a_say).max_by_key(|edit| edit.time)
+}
+
 /// A pod that kubelet cannot pull for gets no pass, unless the runtime has since made the pull.
 pub(super) fn withhold_pass(outcome: Outcome, pull: &Pull) -> Outcome {
     match (outcome, &pull.kubelet_error) {
         (Outcome::Pass, Some(error)) if pull.runtime_pull.is_none() => {
-            Outcome::incomplete(Fault::DidNotRecur(Box::new(error.clone())))
+            let edit = last_edit(error, &pull.edits).cloned().map(Box::new);
+            Outcome::incomplete(Fault::DidNotRecur(Box::new(error.clone()), edit))
         }
         (outcome, _) => outcome,
     }
@@ -141,6 +155,28 @@ mod tests {
             judge,
         },
     };
+
+    #[test]
+    fn only_an_edit_with_a_say_in_the_failed_step_counts() {
+        use SettingKind::{Daemon, Names, Route, Trust};
+        let edits = [(Daemon, 1), (Route, 2), (Trust, 3), (Names, 4)].map(|(kind, second)| Edit {
+            kind,
+            file: "/etc/file".into(),
+            time: jiff::Timestamp::from_second(second).unwrap(),
+        });
+        for (cause, expected) in [
+            (Cause::Nxdomain, Some(Names)),
+            (Cause::Refused, Some(Route)),
+            (Cause::UnknownAuthority, Some(Trust)),
+            (Cause::BadCredentials, Some(Route)),
+            (Cause::Truncated, None),
+            (Cause::Busy, None),
+        ] {
+            let found = last_edit(&kubelet_error(cause), &edits);
+            assert_eq!(found.map(|edit| edit.kind), expected, "{cause}");
+        }
+        assert_eq!(last_edit(&KubeletError::default(), &edits), None);
+    }
 
     #[test]
     fn only_a_fault_beyond_the_sample_is_searched_for() {

@@ -161,7 +161,7 @@ fn proves_failure(fault: &Fault) -> bool {
         Fault::Disagreement(Disagreement::GetsPast { .. } | Disagreement::MirrorInDoubt)
         | Fault::Interrupted
         | Fault::PresenceUnknown
-        | Fault::DidNotRecur(_)
+        | Fault::DidNotRecur(..)
         | Fault::NothingDownloaded
         | Fault::Notice(_)
         | Fault::Hint(_)

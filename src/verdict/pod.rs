@@ -51,7 +51,7 @@ pub fn judge(pull: &Pull, judgement: &Judgement) -> PodVerdict {
     let fault = judgement.outcome.problem().map(|problem| &problem.fault);
     PodVerdict {
         kubelet_error: pull.kubelet_error.clone(),
-        did_not_recur: matches!(fault, Some(Fault::DidNotRecur(_))),
+        did_not_recur: matches!(fault, Some(Fault::DidNotRecur(..))),
         is_about_start: pull.start.is_some()
             && fault.is_none_or(|fault| fault.registry().is_none()),
         start_symptom: pull.start.as_ref().and_then(|start| start.symptom),

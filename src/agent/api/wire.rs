@@ -211,6 +211,7 @@ impl Wire<proto::Finding> for Finding {
             is_unrelated: false,
             has_steps: false,
             did_not_recur: false,
+            last_edit: None,
             push_to: message.push_to,
             mistake: message.mistake.and_then(|json| serde_json::from_str(&json).ok()),
         })

@@ -36,6 +36,7 @@ pub fn row(finding: &Finding, cure: Option<&Cure>) -> String {
             RestartReason::SecretChanged(name) if tried => {
                 format!("fixed: secret {name} works now")
             }
+            RestartReason::NodeChanged(_) => "fixed on the node: it pulls now".into(),
             RestartReason::ImagePushed => "fixed: the image exists now".into(),
             RestartReason::DidNotRecur => format!("kubelet met {}; it pulls now", finding.cause),
             RestartReason::SecretChanged(_) | RestartReason::ServiceAccount => wrong,

@@ -45,6 +45,9 @@ pub fn already_fixed(finding: &Finding, cure: &Cure, kubectl: &Kubectl) -> Findi
              it.",
             cure.target.namespace
         ),
+        Some(RestartReason::NodeChanged(file)) => format!(
+            "{file} was written on the node after kubelet's last try, and the image pulls now."
+        ),
         _ => "Kubelet's last try found no such image, and the node finds it now.".into(),
     };
     let fixed = Finding { did_not_recur: true, ..Finding::new(finding.cause, change) };

@@ -2,7 +2,7 @@
 
 use crate::{
     diagnose::catalog,
-    model::{Cause, Finding, KubeletError},
+    model::{Cause, Finding, KubeletError, LastEdit, Quoted, observation::Edit},
 };
 
 /// Such as `at layers: layers.truncated`.
@@ -14,7 +14,7 @@ pub(in crate::diagnose) fn place_and_cause(error: &KubeletError) -> String {
     }
 }
 
-pub fn did_not_recur(error: &KubeletError) -> Finding {
+pub fn did_not_recur(error: &KubeletError, last_edit: Option<&Edit>) -> Finding {
     let summary = format!(
         "Kubelet's last pull failed {}. That did not recur in this probe, so the fault has been \
          fixed, comes and goes, or lies beyond this depth.",
@@ -22,7 +22,10 @@ pub fn did_not_recur(error: &KubeletError) -> Finding {
     );
     let finding = Finding::new(error.cause().unwrap_or(Cause::RuntimePullFailed), summary)
         .fix("Kubelet tries again within five minutes, or at once in a new pod.");
-    let finding = Finding { did_not_recur: true, ..finding };
+    let last_edit = last_edit.map(|Edit { file, time, .. }| {
+        Box::new(LastEdit { file: Quoted::of(file.to_string_lossy()).to_string(), time: *time })
+    });
+    let finding = Finding { did_not_recur: true, last_edit, ..finding };
     match error.cause().map(catalog::entry) {
         Some(entry) => finding.and(entry.meaning).fix(format!("If it fails again: {}", entry.fix)),
         None => finding,

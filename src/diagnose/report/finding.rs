@@ -61,7 +61,9 @@ impl Wording<'_> {
             (Fault::Runtime(fault), pull) => dispatch::runtime_fault(fault, pull, node),
             (Fault::NeverPull, _) => pod::never_pulled(node),
             (Fault::NeverPullWithheld, _) => pod::never_pulled_and_withheld(),
-            (Fault::DidNotRecur(error), _) => kubelet_error::did_not_recur(error),
+            (Fault::DidNotRecur(error, edit), _) => {
+                kubelet_error::did_not_recur(error, edit.as_deref())
+            }
             (Fault::PresenceUnknown, _) => pod::presence_unknown(node),
             (Fault::MalformedSecret(problem), _) => {
                 let image = self.image.parse::<Reference>().ok();

@@ -23,6 +23,8 @@ pub struct Case {
     pub kubelet_error: Option<KubeletError>,
     /// When kubelet last began to pull for any of the pods, if that is known for each.
     pub last_try: Option<Timestamp>,
+    /// A setting that has a say in kubelet's failure, and was written on each node since that try.
+    pub edited_file: Option<String>,
     /// None for a manifest, and for a workload that could not be read.
     pub workload: Option<LiveWorkload>,
     /// The workload's images or secrets have changed since the pods were made.
@@ -60,6 +62,7 @@ impl Case {
             is_on_node: false,
             kubelet_error: None,
             last_try: None,
+            edited_file: None,
             workload: None,
             is_outdated: false,
         }

@@ -25,7 +25,8 @@ pub fn candidates(case: &Case, stored: &[StoredSecret]) -> Vec<Candidate> {
         let failed_on = case.kubelet_error.as_ref().and_then(KubeletError::cause);
         let pushed =
             (failed_on == Some(Cause::ManifestNotFound)).then_some(RestartReason::ImagePushed);
-        let reason = changed.or(pushed).unwrap_or(RestartReason::DidNotRecur);
+        let edited = case.edited_file.clone().map(RestartReason::NodeChanged);
+        let reason = changed.or(edited).or(pushed).unwrap_or(RestartReason::DidNotRecur);
         return vec![restart(reason, Proof::Given)];
     }
     let mut found = Vec::new();

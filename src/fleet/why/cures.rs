@@ -21,8 +21,11 @@ use crate::{
         Cause, FetchedSecret, ImageResult, ImageUser, Mistake, ObjectName, PodPresence, Redactor,
         SecretFlaw, TroubledPod, Verdict,
         cure::{Cure, Instance, LiveWorkload, Proposal, RestartReason},
+        text,
     },
 };
+
+const PATH_LIMIT: usize = 400;
 
 /// What the API server has said, beyond the pods and their secrets.
 #[derive(Default)]
@@ -88,6 +91,13 @@ impl Surroundings {
         self.workloads.get(&(pod.identity.namespace.clone(), pod.workload.clone()))
     }
 
+    /// The node's file that was written after kubelet's last try for `pod`.
+    fn edited_file(&self, pod: &TroubledPod, result: &ImageResult) -> Option<String> {
+        let edit = result.reason()?.last_edit.as_ref()?;
+        let last_try = self.last_tries.get(&pod.identity.event_uid)?;
+        (edit.time > *last_try).then(|| text::printable(&edit.file, PATH_LIMIT))
+    }
+
     fn is_outdated(&self, pod: &TroubledPod) -> bool {
         self.workload_of(pod).is_some_and(|live| {
             let mut others = live.revisions.iter().filter(|old| old.template != live.template);
@@ -132,7 +142,9 @@ impl WhyReport {
             let result = self.result(stuck.at);
             wanted.workloads.insert((namespace.clone(), stuck.pod.workload.clone()));
             wanted.missing_secrets.extend(missing_secret(result).map(|secret| secret.name.clone()));
-            if standing(result) != Some(Standing::Fails) && !stuck.secrets.is_empty() {
+            let has_edit = result.reason().is_some_and(|reason| reason.last_edit.is_some());
+            if standing(result) != Some(Standing::Fails) && (has_edit || !stuck.secrets.is_empty())
+            {
                 wanted.namespaces.insert(namespace.clone());
             }
         }
@@ -147,6 +159,7 @@ impl WhyReport {
                 (&pod.identity.namespace, &pod.workload, &pod.identity.secret_names),
                 (&pull.image.image, &pull.image.users, around.is_outdated(pod)),
                 (result.verdict, Problem::behind(result), result.present),
+                around.edited_file(pod, result),
             )
         });
         let case = |group: Vec<Stuck<'a>>| {
@@ -164,6 +177,7 @@ impl WhyReport {
                 is_on_node: result.present == Some(true),
                 kubelet_error: pull.error.clone(),
                 last_try: tries.and_then(|tries| tries.into_iter().max().copied()),
+                edited_file: around.edited_file(pod, result),
                 workload: around.workload_of(pod).cloned(),
                 is_outdated: around.is_outdated(pod),
                 ..Case::new(namespace, pull.image.image.clone(), secrets.to_vec(), failure)

@@ -80,6 +80,8 @@ pub enum RestartReason {
     SecretChanged(String),
     /// Kubelet found no such image, and the node finds it now.
     ImagePushed,
+    /// This file of the node's settings was written after kubelet's last try.
+    NodeChanged(String),
     /// The node can pull the image now, and nothing shows why kubelet could not.
     DidNotRecur,
 }
@@ -108,8 +110,12 @@ impl Proposal {
 
     /// What kubelet failed on has visibly changed, and the pull passes now.
     pub fn is_already_fixed(&self) -> bool {
-        use RestartReason::{ImagePushed, SecretChanged};
-        self.tried && matches!(self.restart_reason(), Some(SecretChanged(_) | ImagePushed))
+        use RestartReason::{ImagePushed, NodeChanged, SecretChanged};
+        self.tried
+            && matches!(
+                self.restart_reason(),
+                Some(SecretChanged(_) | NodeChanged(_) | ImagePushed)
+            )
     }
 
     /// Whether the pod's spec must change.

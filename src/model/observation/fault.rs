@@ -1,8 +1,8 @@
 //! Everything that can end a pull or earn a warning, as one type.
 
 use super::{
-    CallFailure, DaemonFault, DaemonLost, Damage, Disagreement, FileFault, Forecast, HeldUp, Hint,
-    Holder, ImageLayer, NetError, NetFault, RegistryFault, StartFault, StoreFault, Usage,
+    CallFailure, DaemonFault, DaemonLost, Damage, Disagreement, Edit, FileFault, Forecast, HeldUp,
+    Hint, Holder, ImageLayer, NetError, NetFault, RegistryFault, StartFault, StoreFault, Usage,
     VerifierFault, Want,
 };
 use crate::model::{
@@ -53,7 +53,7 @@ pub enum Fault {
     /// Kubelet says that it is pulling the image, and containerd shows no sign of any pull.
     NothingDownloaded,
     /// Kubelet's last pull failed, and the probe's did not.
-    DidNotRecur(Box<KubeletError>),
+    DidNotRecur(Box<KubeletError>, Option<Box<Edit>>),
     /// On-access scanners watch containerd's root.
     Scanners(Vec<Holder>),
     Damage(Box<Damage>),
@@ -126,7 +126,7 @@ impl Fault {
             Self::Store(fault, _) | Self::AtContainerStart(fault, _) => fault.cause(),
             Self::HeldUp(held_up) => held_up.cause(),
             Self::NothingDownloaded => Cause::Queued,
-            Self::DidNotRecur(error) => error.cause().unwrap_or(Cause::RuntimePullFailed),
+            Self::DidNotRecur(error, _) => error.cause().unwrap_or(Cause::RuntimePullFailed),
             Self::Scanners(_) => Cause::Scanner,
             Self::Damage(_) => Cause::LayerDamaged,
             Self::LeakedMounts => Cause::Leaked,
@@ -150,7 +150,7 @@ impl Fault {
             }
             Self::File(fault) => fault.host.as_ref(),
             Self::Forecast(forecast) => forecast.host(),
-            Self::DidNotRecur(error) => error.classified.as_ref()?.host.as_ref(),
+            Self::DidNotRecur(error, _) => error.classified.as_ref()?.host.as_ref(),
             Self::Detour(fault) if !matches!(fault.error, NetError::Dns(_)) => Some(&fault.host),
             _ => None,
         }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
-    ConnectionLog, CrossCheck, DaemonLost, Fault, HostFailures, LoadSigns, Objection, Program,
-    Proposal, PullError, RegistryFault, RuntimeCheck, Span, StartCheck, TrailEntry,
+    ConnectionLog, CrossCheck, DaemonLost, Edit, Fault, HostFailures, LoadSigns, Objection,
+    Program, Proposal, PullError, RegistryFault, RuntimeCheck, Span, StartCheck, TrailEntry,
 };
 use crate::model::{
     Cause, Depth, Digest, Host, InvalidReference, KubeletError, LoginList, LoginName, LoginProblem,
@@ -30,6 +30,8 @@ pub struct Pull {
     pub registry: Option<RegistryWalk>,
     /// Only where the image was found nowhere.
     pub load_signs: Option<LoadSigns>,
+    /// Only with an error of kubelet's.
+    pub edits: Vec<Edit>,
     /// Only with `--runtime-pull`.
     pub runtime_pull: Option<RuntimePull>,
     /// They have no say in the verdict.

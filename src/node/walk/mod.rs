@@ -11,6 +11,7 @@ mod context;
 #[cfg(feature = "node")]
 mod crio;
 mod cross_check;
+mod edits;
 mod fetch;
 mod file;
 mod hints;

@@ -13,6 +13,7 @@ use super::{
     audit::Auditor,
     context::{Context, Sweep, Target},
     cross_check::CrossChecker,
+    edits,
     hints::HintFinder,
     logins, other_names,
     rehearsal::Rehearser,
@@ -141,6 +142,7 @@ impl Walker {
             start: None,
             registry: None,
             load_signs: None,
+            edits: Vec::new(),
             runtime_pull: None,
             rehearsals: Vec::new(),
         };
@@ -201,6 +203,9 @@ impl Walker {
         let is_excused = |attempt| verdict::judge_attempt(attempt, self.profile()).node_has_image;
         if walk.attempts.iter().any(is_excused) {
             pull.damage = self.damage(job, name).await;
+        }
+        if job.kubelet_error.is_some() && self.profile().is_daemons_pull() {
+            pull.edits = edits::find(context, &route);
         }
         pull.registry = Some(walk);
         if self.makes_runtime_pull {

@@ -315,14 +315,18 @@ fn only_a_visible_change_makes_a_pass_and_a_nodes_fix_stays_a_comment() {
         // After its fourth try, kubelet waits for over a minute.
         let pod = get("changed", &["pods", "-l=app=late"])["items"][0]["metadata"]["name"].take();
         let pod = pod.as_str().unwrap();
-        eventually("it has tried four times", || {
-            (tenant.await_event(pod, "Pulling")["count"].as_u64()? >= 4).then_some(())
-        });
+        for pod in [pod, "untrusted"] {
+            eventually("it has tried four times", || {
+                (tenant.await_event(pod, "Pulling")["count"].as_u64()? >= 4).then_some(())
+            });
+        }
         tenant.pull_secret("login", "late.test", CI);
         for view in ["--view=daemon", "--view=caller"] {
             let run = why(node, &["-n=changed", "deploy/late", view]);
             run.assert(0, &["can pull now", &format!("delete pod {pod}")]);
         }
+        let file = node.hosts_file("untrusted.test", "ca.crt", ca.pem());
+        why(node, &["-n=changed", "untrusted"]).assert(0, &["can pull now", &file]);
         let script = why(node, &["-n=changed", "deploy/late", "-o=script"]);
         for _ in 0..2 {
             run_script(node, script.assert(0, &[]), None).assert(0, &[]);
