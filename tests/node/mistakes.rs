@@ -48,7 +48,7 @@ fn a_refusal_is_read_for_what_it_says() {
 }
 
 #[test]
-fn a_locked_account_is_left_alone_after_a_few_tries() {
+fn a_locked_account_is_left_alone() {
     sealed(|node| {
         let registry = private_app(node);
         let service = node.server("tokens.example.test");
@@ -64,9 +64,9 @@ fn a_locked_account_is_left_alone_after_a_few_tries() {
         let with_login = log.iter().filter(|(request, _)| {
             request.method == "POST" || request.header("authorization").is_some()
         });
-        // Five as for any refused login, and three that rule out the probe's own load after a 429.
+        // One, and at most three that rule out the probe's own load after a 429.
         let sent = with_login.count();
-        assert!(sent <= 8, "{sent} times");
+        assert!(sent <= 4, "{sent} times");
     });
 }
 
