@@ -7,10 +7,8 @@ use jiff::Timestamp;
 use super::context::Context;
 use crate::model::{
     observation::{Edit, SettingKind},
-    profile::Route,
+    profile::{HOSTS, RESOLV_CONF, Route},
 };
-
-const NAME_FILES: [&str; 2] = ["/etc/resolv.conf", "/etc/hosts"];
 
 /// A file that the daemon reads at its start is left out until the daemon has read it.
 pub fn find(context: &Context, route: &Route) -> Vec<Edit> {
@@ -28,7 +26,7 @@ pub fn find(context: &Context, route: &Route) -> Vec<Edit> {
     let at_start = node.daemon().into_iter().flat_map(|daemon| &daemon.loaded_at_start.files);
     let at_start = at_start.map(|file| file.path.as_path()).filter(is_in_force);
     files.extend(at_start.map(|file| (SettingKind::Daemon, file)));
-    files.extend(NAME_FILES.map(|file| (SettingKind::Names, Path::new(file))));
+    files.extend([RESOLV_CONF, HOSTS].map(|file| (SettingKind::Names, Path::new(file))));
 
     // A file that was copied in may have kept its old date, but not its old status time.
     let edit = |(kind, file): (SettingKind, &Path)| {
