@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use tokio::runtime::Builder;
+
 use super::{
     audit, cluster,
     command::{self, Command},
@@ -13,18 +15,12 @@ use crate::model::text;
 
 const USAGE: u8 = 2;
 /// Threads beside the main one. A node in trouble has no cores to spare, and each costs memory.
-fn workers(command: &Command) -> usize {
-    match command {
-        // The probe is on the main thread. Two for its connections would mostly wake each other.
-        Command::Check(_) => 1,
-        _ => 2,
-    }
-}
+const WORKERS: usize = 2;
 
 /// Runs the `pullprobe` command with this process's arguments.
 pub fn main() -> ExitCode {
     let command = command::parse();
-    ExitCode::from(block_on(workers(&command), run(command)).unwrap_or_else(|error| {
+    ExitCode::from(block_on(command).unwrap_or_else(|error| {
         output::to_stderr(&format!("pullprobe: {}", text::printable(&error.to_string(), 2000)));
         USAGE
     }))
@@ -72,11 +68,14 @@ async fn run(command: Command) -> Outcome {
     }
 }
 
-fn block_on(workers: usize, command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+fn block_on(command: Command) -> Outcome {
+    let runtime = match command {
+        // A probe's steps follow each other, and a second thread would have to be woken for each.
+        Command::Check(_) => Builder::new_current_thread().enable_all().build(),
+        _ => Builder::new_multi_thread().worker_threads(WORKERS).enable_all().build(),
+    };
     let runtime = runtime.map_err(UsageError::Start)?;
-    let outcome = runtime.block_on(Box::pin(command));
+    let outcome = runtime.block_on(Box::pin(run(command)));
     // Waiting could hang, because a read in `/proc` blocks while its process is stuck.
     runtime.shutdown_background();
     outcome

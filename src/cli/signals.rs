@@ -1,14 +1,24 @@
 //! Stopping a probe on a signal, so that it can clean up.
 
-use tokio::signal::unix::{SignalKind, signal};
+use std::{io, sync::LazyLock};
+
+use tokio::{
+    runtime::{Builder, Runtime},
+    signal::unix::{SignalKind, signal},
+};
 use tokio_util::sync::CancellationToken;
 
 const INTERRUPTED: i32 = 130;
+
+/// A thread of its own, so that a signal is heard while the probe's is stuck in a read.
+static LISTENER: LazyLock<io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_io().build());
 
 /// Cancelled by the first SIGINT, SIGTERM or SIGHUP. A third ends the process at once, and leaves
 /// the cleaning to the next run. A second does not, because it may be the same Ctrl-C, passed on
 /// by `sudo` or `timeout`.
 pub fn stop_on_signal() -> CancellationToken {
+    let _on_listener = LISTENER.as_ref().map(Runtime::enter);
     let (stop, (sender, mut signals)) = (CancellationToken::new(), tokio::sync::mpsc::channel(3));
     for mut stream in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
         .into_iter()
