@@ -48,6 +48,13 @@ const PROSE: &[&str] = &[
 ];
 
 pub fn collect(text: &str, file: &InputFile, images: &mut Images) -> Result<(), InputError> {
+    // Most lists are only full names. They need none of the patterns, which are slow to compile.
+    if text.lines().all(|line| line.contains('/') && line.parse::<Reference>().is_ok()) {
+        return (1..).zip(text.lines()).try_for_each(|(line, name)| {
+            let added = images.add(name, User { place: file.place(line), ..User::default() });
+            added.map_err(|limit| InputError::Line { line, cause: limit.to_string() })
+        });
+    }
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !is_noise(line));
     let lines = lines
         .map(|(number, line)| (number, COMMENT.find(line).map_or(line, |c| &line[..c.start()])))

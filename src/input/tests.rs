@@ -30,6 +30,19 @@ fn refusal(input: impl AsRef<[u8]>) -> String {
 }
 
 #[test]
+fn a_list_of_only_full_names_reads_as_it_does_with_a_comment() {
+    let pinned = format!("reg.test/app@{}", Digest::sha256(b""));
+    let list =
+        ["library/nginx", "[::1]:5000/a-b_c:1", &pinned, "docker.io/library/nginx"].join("\n");
+    let seen = |text: &str| {
+        let wanted = read(text.as_bytes()).unwrap().into_iter();
+        wanted.map(|it| (it.image, it.wanted_by, it.sources)).collect::<Vec<_>>()
+    };
+    assert_eq!(seen(&list).len(), 3);
+    assert_eq!(seen(&list), seen(&format!("{list}\n# That is all.")));
+}
+
+#[test]
 fn every_form_gives_the_same_images_as_a_clean_list() {
     for form in [
         "@A\n@B\n",
