@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{join, join_all};
+use futures_util::future::join;
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
@@ -24,6 +24,7 @@ use super::{
     pool::Pool,
     pushback::{Pushback, Record, is_the_hosts_own},
     request::Key,
+    spares::Spares,
     tls,
 };
 use crate::{
@@ -71,6 +72,7 @@ struct Peer {
     gate: Arc<Gate>,
     health: Health,
     record: Mutex<Record>,
+    spares: Spares,
     survey: Memo<(), Arc<Survey>>,
     /// By address, and by whether the handshake hung.
     handshakes: Memo<(Option<SocketAddr>, bool), Option<NetError>>,
@@ -176,17 +178,20 @@ impl Client {
         }
     }
 
-    /// Opens connections for later requests like this one, until `count` are idle.
-    pub async fn prepare(&self, request: &Request, count: usize) {
-        let (missing, peer) = (count.saturating_sub(self.pool.idle(request)), self.peer(request));
-        let open = async |_| {
-            if let Some(_place) = peer.gate.spare_place()
-                && let Ok(connection) = self.connector.connect(request, Variation::default()).await
-            {
-                self.pool.put_back(request, connection);
-            }
-        };
-        join_all((0..missing).map(open)).await;
+    /// Begins to open connections for later requests like this one, so that `count` are idle.
+    pub fn prepare(&self, request: &Request, count: usize) {
+        let peer = self.peer(request);
+        let missing = count.saturating_sub(self.pool.idle(request) + peer.spares.count());
+        for place in (0..missing).map_while(|_| peer.gate.spare_place()) {
+            let (connector, pool) = (self.connector.clone(), self.pool.clone());
+            let request = request.clone();
+            peer.spares.add(async move {
+                if let Ok(connection) = connector.connect(&request, Variation::default()).await {
+                    pool.put_back(&request, connection);
+                }
+                drop(place);
+            });
+        }
     }
 
     /// Sends within the host's bound. What the probe's own load may have caused is tried again.
@@ -274,6 +279,9 @@ impl Client {
 
     async fn send_now(&self, request: &Request, peer: &Peer, permit: &Permit) -> Outcome {
         loop {
+            if self.pool.idle(request) == 0 {
+                peer.spares.wait_for_one().await;
+            }
             let idle = self.pool.take(request);
             let is_reused = idle.is_some();
             let mut connection = match idle {

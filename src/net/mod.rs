@@ -23,6 +23,7 @@ mod request;
 mod response;
 mod scarce;
 mod spans;
+mod spares;
 mod stream;
 mod tcp;
 pub mod tls;

@@ -96,6 +96,7 @@ impl Session<'_> {
             match outcome {
                 Ok(resolved) => {
                     self.survive(faults);
+                    self.prepare(&resolved.endpoint);
                     return Ok(resolved);
                 }
                 Err(fault) => {

@@ -15,7 +15,7 @@ use crate::{
         Cause, Host, Identity, Login, Secret, exponential,
         observation::{
             Access, Detail, Event, NetError, NetFault, Override, Place, ProxyTrouble, Purpose,
-            RegistryFault, Role, TrailEntry,
+            RegistryFault, Role, TrailEntry, Want,
         },
         profile::{Endpoint, TlsSettings},
     },
@@ -32,12 +32,12 @@ pub(super) struct Hop {
 }
 
 impl Session<'_> {
-    /// Opens connections to `endpoint` for the blobs, while the manifests are on their way.
-    pub async fn prepare(&self, endpoint: &Endpoint, connections: usize) {
-        if self.overrides.0.is_empty() && !endpoint.falls_back_to_http {
+    /// Begins to open connections to a host that is likely to be asked for the blobs.
+    pub(super) fn prepare(&self, endpoint: &Endpoint) {
+        if self.overrides.0.is_empty() && !endpoint.falls_back_to_http && self.blobs_at_once > 0 {
             let url = endpoint.url_of(self.reference, "");
             let request = self.request(endpoint, Method::GET, url, &[]);
-            self.client.http.prepare(&request, connections).await;
+            self.client.http.prepare(&request, self.blobs_at_once);
         }
     }
 
@@ -211,6 +211,9 @@ impl Session<'_> {
                 let value = self.authorize(&place, authorizer).await?;
                 *lock(&self.token_time) += began.elapsed();
                 set_authorization(&mut outgoing, &place.endpoint, value.expose());
+                if place.role == Role::Endpoint && place.want == Want::Resolve {
+                    self.prepare(&place.endpoint);
+                }
                 // Go makes each redirected request from the first one's headers.
                 if visited.is_empty() {
                     request.headers.clone_from(&outgoing.headers);

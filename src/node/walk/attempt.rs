@@ -54,7 +54,11 @@ impl Attempts {
     async fn make_once(&self, context: &Context, target: &Target<'_>) -> PullAttempt {
         let mut overrides = Overrides::default();
         loop {
-            let fetch = Fetch::new(context, target.session(context, &overrides));
+            let mut fetch = Fetch::new(context, target.session(context, &overrides));
+            if target.job.depth != Depth::Manifest && target.job.audit.is_none() {
+                // The config comes beside the layers.
+                fetch.session.blobs_at_once = fetch.parallel_downloads() + 1;
+            }
             let mut attempt = PullAttempt::default();
             attempt.cross_check.overrides = overrides.clone();
             match self.try_once(&fetch, target, &mut attempt).await {
@@ -159,8 +163,9 @@ impl Attempts {
             self.layers.check(fetch, target, &plan).await
         };
         let prepare = async {
-            let connect = fetch.session.prepare(&resolved.endpoint, fetch.parallel_downloads() + 1);
-            tokio::join!(connect, self.layers.prepare(context));
+            // The request for the manifest goes out first.
+            tokio::task::yield_now().await;
+            self.layers.prepare(context).await;
             std::future::pending().await
         };
         tokio::select! {
