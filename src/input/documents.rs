@@ -135,7 +135,7 @@ pub fn parse<T: Document>(text: &str) -> Result<Option<Vec<T>>, InputError> {
     static JSON: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(\{[^{]|\[\s*\{[^{])"));
     static OBJECT: LazyLock<Regex> = LazyLock::new(|| {
         let key = r#"[ \t{-]*["']?(apiVersion|kind|containers|repoTags)["']?:(\s|["\[])"#;
-        let compose = r"services:\s+[\w.-]+: *\n";
+        let compose = r"services:\s+[[:word:].-]+: *\n";
         regex(&format!("(?m)^({key}|{compose})"))
     });
     let text = without_noise(text);

@@ -3,19 +3,9 @@
 //! That is one challenge a line, and whatever parses up to the first flaw. A parser that follows
 //! the RFC refuses headers that containerd takes, and takes some that it does not.
 
-use std::sync::LazyLock;
-
 use http::{HeaderMap, header};
-use regex::Regex;
 
 use crate::model::observation::AuthScheme;
-
-const TOKEN: &str = r"[!#$%&'*+.^_`|~0-9A-Za-z-]";
-
-static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r#"^\s*({TOKEN}+)=(?:"((?:[^"\\]|\\.)*)"|({TOKEN}*))\s*(,?)"#))
-        .expect("valid")
-});
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Challenge {
@@ -45,16 +35,15 @@ impl Challenge {
             _ => return None,
         };
         let mut challenge = Self { scheme, ..Self::default() };
-        while let Some(found) = PARAMETER.captures(rest) {
-            let value = unescape(found.get(2).or(found.get(3)).map_or("", |value| value.as_str()));
-            match found[1].to_lowercase().as_str() {
+        while let Some((name, value, after)) = parameter(rest) {
+            match name.to_lowercase().as_str() {
                 "realm" => challenge.realm = Some(value),
                 "service" => challenge.service = value,
                 "scope" => challenge.scope = Some(value),
                 "error" => challenge.error = value,
                 _ => {}
             }
-            rest = if found[4].is_empty() { "" } else { &rest[found[0].len()..] };
+            rest = after.trim_start().strip_prefix(',').unwrap_or_default();
         }
         Some(challenge)
     }
@@ -73,10 +62,31 @@ pub fn pull_scope(repository: &str) -> String {
     format!("repository:{repository}:pull")
 }
 
-fn unescape(text: &str) -> String {
-    let mut chars = text.chars();
-    std::iter::from_fn(|| chars.next().and_then(|c| if c == '\\' { chars.next() } else { Some(c) }))
-        .collect()
+/// The name and the value that `text` starts with, and what follows them.
+fn parameter(text: &str) -> Option<(&str, String, &str)> {
+    let (name, rest) = token(text.trim_start());
+    let rest = rest.strip_prefix('=').filter(|_| !name.is_empty())?;
+    let (value, rest) = quoted(rest).unwrap_or_else(|| {
+        let (value, rest) = token(rest);
+        (value.into(), rest)
+    });
+    Some((name, value, rest))
+}
+
+fn token(text: &str) -> (&str, &str) {
+    let is_part = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    text.split_at(text.find(|c| !is_part(c)).unwrap_or(text.len()))
+}
+
+fn quoted(text: &str) -> Option<(String, &str)> {
+    let (mut value, mut chars) = (String::new(), text.strip_prefix('"')?.chars());
+    loop {
+        match chars.next()? {
+            '"' => return Some((value, chars.as_str())),
+            '\\' => value.push(chars.next()?),
+            other => value.push(other),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -100,5 +110,9 @@ mod tests {
         let challenge = Challenge::parse(r#"Basic realm="x", Bearer realm="y""#).unwrap();
         assert_eq!((challenge.scheme, challenge.realm.as_deref()), (AuthScheme::Basic, Some("x")));
         assert_eq!(Challenge::parse(r#"Bearer realm="r" service="s""#).unwrap().service, "");
+        for unclosed in [r#"Bearer service=s, realm="r"#, r#"Bearer service=s , realm="r\""#] {
+            let challenge = Challenge::parse(unclosed).unwrap();
+            assert_eq!((challenge.realm.as_deref(), &*challenge.service), (Some(""), "s"));
+        }
     }
 }
