@@ -39,14 +39,13 @@ pub fn print(code: u8, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     }
 }
 
-pub fn print_report(report: &crate::model::Report, output: OutputArgs) -> Outcome {
+pub fn print_report(report: crate::model::Report, output: OutputArgs) -> Outcome {
     print_probed(report, output, false)
 }
 
 /// With `timeline`, the text has a waterfall for every image.
-pub fn print_probed(report: &crate::model::Report, output: OutputArgs, timeline: bool) -> Outcome {
-    let answer = Answer::Check(report.clone());
-    print_with(report.verdict().exit_code(), &answer, None, output, timeline)
+pub fn print_probed(report: crate::model::Report, output: OutputArgs, timeline: bool) -> Outcome {
+    print_with(report.verdict().exit_code(), &Answer::Check(report), None, output, timeline)
 }
 
 /// For a command that asks no cluster.

@@ -48,7 +48,7 @@ pub async fn run(args: CheckArgs) -> Outcome {
         result.sources.clone_from(sources);
         diagnose::mention::soften(result, *mention);
     }
-    output::print_probed(&report, args.output, args.probe.timeline)
+    output::print_probed(report, args.output, args.probe.timeline)
 }
 
 fn wanted_in(paths: &[PathBuf]) -> Result<Vec<Wanted>, UsageError> {

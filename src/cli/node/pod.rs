@@ -48,7 +48,7 @@ pub async fn run(name: &str, args: &CheckArgs) -> Outcome {
     }
     let is_on_this_node = is_on_this_node(&pod, &report.node.name);
     diagnose::pod::annotate(&mut report, &pod, is_on_this_node);
-    output::print_probed(&report, args.output, args.probe.timeline)
+    output::print_probed(report, args.output, args.probe.timeline)
 }
 
 fn wait(pod: &PodDetails, image: &PodImage) -> Wait {

@@ -17,7 +17,7 @@ pub async fn ask(args: AskArgs) -> Outcome {
     let request =
         ProbeRequest { images, depth, pull_policy, shared_run: None, limit_seconds: None };
     match client::ask(&args.api.api_socket, request).await {
-        Ok(report) => output::print_report(&report, args.output),
+        Ok(report) => output::print_report(report, args.output),
         Err(error) => unanswered(error, &args.api, args.output),
     }
 }

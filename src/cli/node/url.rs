@@ -28,5 +28,5 @@ pub async fn run(args: UrlArgs) -> Outcome {
     let options =
         FileOptions { validate_certs: !args.no_verify, force_basic_auth: args.send_login };
     let walker = FileWalker::new(settings, options, signals::stop_on_signal());
-    output::print_report(&probe::files(&walker, &urls, args.jobs.into()).await, args.output)
+    output::print_report(probe::files(&walker, &urls, args.jobs.into()).await, args.output)
 }
