@@ -1,11 +1,16 @@
 //! An open connection, and one request on it.
 
-use std::{error::Error, io, sync::Arc};
+use std::{error::Error, future::poll_fn, io, pin::pin, sync::Arc, task::Poll};
 
+use bytes::Bytes;
+use futures_util::FutureExt;
 use http::{HeaderValue, header};
-use hyper::{body::Incoming, client::conn::http1};
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    body::{Frame, Incoming},
+    client::conn::http1,
+};
 use hyper_util::rt::TokioIo;
-use tokio_util::task::AbortOnDropHandle;
 use url::Position;
 
 use super::{Opening, Request, stream::Stream};
@@ -19,8 +24,27 @@ const MAX_HEADERS: usize = 500;
 const MAX_HEAD_BYTES: usize = 256 << 10;
 
 pub struct Http1 {
-    sender: http1::SendRequest<http_body_util::Full<bytes::Bytes>>,
-    _driver: AbortOnDropHandle<hyper::Result<()>>,
+    sender: http1::SendRequest<Full<Bytes>>,
+    driver: Driver,
+}
+
+/// What reads and writes the socket, until that is closed. It runs while its own request is waited
+/// for: as a task it would send nothing until every other image's work had paused.
+struct Driver(Option<Box<http1::Connection<TokioIo<Stream>, Full<Bytes>>>>);
+
+impl Driver {
+    async fn until<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            if let Poll::Ready(done) = work.as_mut().poll(context) {
+                return Poll::Ready(done);
+            }
+            // Once it is dropped, what waits for it learns that it has ended.
+            self.0.take_if(|driver| driver.poll_unpin(context).is_ready());
+            work.as_mut().poll(context)
+        })
+        .await
+    }
 }
 
 impl Http1 {
@@ -35,7 +59,7 @@ impl Http1 {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(|_| NetError::Closed { during: Phase::Response, reset: false })?;
-        Ok(Self { sender, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
+        Ok(Self { sender, driver: Driver(Some(Box::new(driver))) })
     }
 }
 
@@ -59,12 +83,12 @@ impl Connection {
         let message = self
             .message(request)
             .map_err(|error| NetError::Malformed(redactor.quote(&error.to_string())))?;
-        let sender = &mut self.http.sender;
+        let Http1 { sender, driver } = &mut self.http;
         let sent = async {
             sender.ready().await?;
             sender.send_request(message).await
         };
-        let response = sent.await.map_err(|error| self.error(&error, redactor))?;
+        let response = driver.until(sent).await.map_err(|error| self.error(&error, redactor))?;
         self.has_answered = true;
         // hyper takes any list that ends with "chunked", and Go only that word alone.
         let codings: Vec<_> =
@@ -78,10 +102,12 @@ impl Connection {
         }
     }
 
-    fn message(
-        &self,
-        request: &Request,
-    ) -> http::Result<http::Request<http_body_util::Full<bytes::Bytes>>> {
+    /// The next frame of a response's `body`.
+    pub async fn frame(&mut self, body: &mut Incoming) -> Option<hyper::Result<Frame<Bytes>>> {
+        self.http.driver.until(body.frame()).await
+    }
+
+    fn message(&self, request: &Request) -> http::Result<http::Request<Full<Bytes>>> {
         let route = &self.opening.log.path;
         // Plain HTTP goes to a proxy as it is, with no tunnel.
         let forwarder =

@@ -11,7 +11,6 @@ use std::{
 
 use futures_util::future::{join, join_all};
 use http::{Method, header::DATE};
-use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
@@ -149,7 +148,7 @@ impl Connector {
             let mut connection = connected.ok()?;
             let mut body = connection.exchange(request, &self.redactor).await.ok()?.into_body();
             let mut got = 0;
-            while let Some(frame) = body.frame().await.filter(|_| got < MTU_PROOF) {
+            while let Some(frame) = connection.frame(&mut body).await.filter(|_| got < MTU_PROOF) {
                 got += frame.ok()?.data_ref().map_or(0, bytes::Bytes::len);
             }
             Some(())

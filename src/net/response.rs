@@ -9,7 +9,6 @@ use std::{
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
 use http::{HeaderMap, StatusCode, header};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout};
 
@@ -155,7 +154,8 @@ impl Response {
 
     async fn next_on_the_wire(&mut self) -> Result<Option<Bytes>, NetFault> {
         let (wait, asked) = (self.connector.limits.body, Instant::now());
-        let Ok(frame) = timeout(wait.limit, self.body.frame()).await else {
+        let Some(connection) = &mut self.connection else { return Ok(None) };
+        let Ok(frame) = timeout(wait.limit, connection.frame(&mut self.body)).await else {
             let mtu = if self.received < MTU_PROOF as u64 {
                 let peer = self.opening.log.path.peer;
                 Box::pin(self.connector.look_into_silence(&self.request, peer)).await
