@@ -2,7 +2,7 @@
 
 use super::{Outcome, cannot_start};
 use crate::model::{
-    Cause, KubeletError, PullPolicy,
+    Cause, Depth, Job, KubeletError, PullPolicy,
     observation::{DaemonFault, Fault, Presence, Pull, RuntimeCheck},
     profile::{NodeProfile, Puller},
 };
@@ -50,6 +50,14 @@ pub fn before_registry(pull: &Pull, node: &NodeProfile) -> Option<Outcome> {
         (Presence::Unknown, PullPolicy::Never, _) => Some(Outcome::of(Fault::PresenceUnknown)),
         _ => malformed_secret(pull),
     }
+}
+
+/// Whether the registry is asked whatever the node has, and nothing is stored. Such a walk need not
+/// wait to hear from the runtime.
+pub fn only_asks_registry(job: &Job) -> bool {
+    (job.pull_policy, job.depth) == (PullPolicy::Always, Depth::Manifest)
+        && job.start_failure.is_none()
+        && job.secrets.malformed.is_none()
 }
 
 fn malformed_secret(pull: &Pull) -> Option<Outcome> {
@@ -112,6 +120,24 @@ mod tests {
             let pull = Pull { pull_policy, runtime, presence, ..pull([]) };
             let outcome = before_registry(&pull, &node());
             assert_eq!(outcome.map(|it| (it.verdict(), it.cause())), expected, "{pull_policy:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_walk_that_is_sure_to_be_made_and_stores_nothing_begins_early() {
+        let job = |pull_policy, depth| Job { pull_policy, ..Job::new("app", depth) };
+        for (pull_policy, depth, expected) in [
+            (Always, Depth::Manifest, true),
+            (Always, Depth::Sample, false),
+            (Always, Depth::Full, false),
+            (IfNotPresent, Depth::Manifest, false),
+            (Never, Depth::Manifest, false),
+        ] {
+            assert_eq!(
+                only_asks_registry(&job(pull_policy, depth)),
+                expected,
+                "{pull_policy:?} {depth:?}"
+            );
         }
     }
 

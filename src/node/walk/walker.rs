@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -162,11 +163,13 @@ impl Walker {
 
     async fn walk_name(&self, job: &Job, name: &ImageName, pull: &mut Pull) {
         let context = &self.context;
-        let reference = &name.reference;
         if matches!(verdict::start::runtime(&pull.runtime, self.profile()), Outcome::Fail(_)) {
             return;
         }
-        pull.presence = self.presence(job, name).await;
+        let early = verdict::start::only_asks_registry(job)
+            .then(|| Box::pin(self.walk_registry(job, name)));
+        let (early, presence) = tokio::join!(OptionFuture::from(early), self.presence(job, name));
+        pull.presence = presence;
         #[cfg(feature = "node")]
         let job = &*Box::pin(start::look_into(context, job, name, pull)).await;
         if let Some(outcome) = verdict::start::before_registry(pull, self.profile()) {
@@ -175,6 +178,40 @@ impl Walker {
             }
             return;
         }
+        let walked = match early {
+            Some(walked) => walked,
+            None => Box::pin(self.walk_registry(job, name)).await,
+        };
+        let Some((walk, identities)) = walked else { return };
+        let is_excused = |attempt| verdict::judge_attempt(attempt, self.profile()).node_has_image;
+        if walk.attempts.iter().any(is_excused) {
+            pull.damage = self.damage(job, name).await;
+        }
+        if job.kubelet_error.is_some() && self.profile().is_daemons_pull() {
+            pull.edits = edits::find(context, &walk.route);
+        }
+        pull.registry = Some(walk);
+        if self.makes_runtime_pull {
+            let walked = verdict::judge(pull, self.profile());
+            let may_be_sent = |(at, _): &(usize, _)| {
+                !walked.attempts.get(*at).is_some_and(verdict::logins::was_withheld)
+            };
+            let identities = identities.iter().enumerate().filter(may_be_sent);
+            let identities: Vec<_> = identities.map(|(_, identity)| identity.clone()).collect();
+            pull.runtime_pull = self.runtime_pull(name, &identities, &walked.outcome).await;
+        }
+        if let Some(rehearser) = &self.rehearser {
+            pull.rehearsals = Box::pin(rehearser.rehearse(context, job, pull, &identities)).await;
+        }
+    }
+
+    /// Gives the identities that kubelet has for it too. None if it was stopped before it began.
+    async fn walk_registry(
+        &self,
+        job: &Job,
+        name: &ImageName,
+    ) -> Option<(RegistryWalk, Vec<Identity>)> {
+        let (context, reference) = (&self.context, &name.reference);
         let began = Instant::now();
         let find = async {
             let (identities, mut search) = logins::find(context, job, reference).await;
@@ -183,7 +220,7 @@ impl Walker {
             logins::add_those_of(&route, &mut search);
             (route, identities, search)
         };
-        let Ok((route, identities, logins)) = context.unless_stopped(find).await else { return };
+        let (route, identities, logins) = context.unless_stopped(find).await.ok()?;
         let mut walk = RegistryWalk {
             route: route.clone(),
             logins,
@@ -200,26 +237,7 @@ impl Walker {
         }
         let pending = route.after_reload.iter().map(|pending| pending.file.clone());
         walk.hints.extend(pending.map(|file| Fault::Hint(Hint::NotReloaded { file })));
-        let is_excused = |attempt| verdict::judge_attempt(attempt, self.profile()).node_has_image;
-        if walk.attempts.iter().any(is_excused) {
-            pull.damage = self.damage(job, name).await;
-        }
-        if job.kubelet_error.is_some() && self.profile().is_daemons_pull() {
-            pull.edits = edits::find(context, &route);
-        }
-        pull.registry = Some(walk);
-        if self.makes_runtime_pull {
-            let walked = verdict::judge(pull, self.profile());
-            let may_be_sent = |(at, _): &(usize, _)| {
-                !walked.attempts.get(*at).is_some_and(verdict::logins::was_withheld)
-            };
-            let identities = identities.iter().enumerate().filter(may_be_sent);
-            let identities: Vec<_> = identities.map(|(_, identity)| identity.clone()).collect();
-            pull.runtime_pull = self.runtime_pull(name, &identities, &walked.outcome).await;
-        }
-        if let Some(rehearser) = &self.rehearser {
-            pull.rehearsals = Box::pin(rehearser.rehearse(context, job, pull, &identities)).await;
-        }
+        Some((walk, identities))
     }
 
     async fn presence(&self, job: &Job, name: &ImageName) -> Presence {
