@@ -4,11 +4,12 @@ use std::{
     net::TcpListener,
     sync::{Arc, Mutex},
     thread,
+    time::Duration,
 };
 
 use crate::{
     APP, MIRROR, REGISTRY, TAG, host_table,
-    support::{ImageSpec, Node, Registry, items, passes, sealed, write},
+    support::{ImageSpec, Node, Registry, Site, items, passes, sealed, write},
 };
 
 /// Lists `count` images in a file, and returns its path.
@@ -69,6 +70,28 @@ fn a_registry_that_takes_requests_and_never_answers_costs_one_timeout_for_the_ru
         let asked = *asked.lock().unwrap();
         assert!(asked <= ONE_TIMEOUT, "{asked} requests");
     });
+}
+
+#[test]
+fn a_far_registry_gets_one_connection_for_the_config_and_one_for_each_download() {
+    for has_tokens in [false, true] {
+        sealed(|node| {
+            let registry = node.registry(Site::https(REGISTRY).away(Duration::from_millis(100)));
+            if has_tokens {
+                registry.use_tokens(&node.server(Site::https("auth.example.test")));
+            }
+            let layers = (0..3).map(|_| ImageSpec::random_layer(1000)).collect();
+            registry.push_image(TAG, &ImageSpec::with_layers(layers).build());
+            let connections = Arc::new(Mutex::new(0));
+            let count = connections.clone();
+            registry.filter(move |_| {
+                *count.lock().unwrap() += 1;
+                true
+            });
+            node.probe(&[APP]).assert(0, &[]);
+            assert_eq!(*connections.lock().unwrap(), 4);
+        });
+    }
 }
 
 #[test]
