@@ -132,19 +132,18 @@ impl Document for Node {
 
 /// The documents in `text`, or `None` if it is not YAML or JSON that could hold objects.
 pub fn parse<T: Document>(text: &str) -> Result<Option<Vec<T>>, InputError> {
-    static JSON: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(\{[^{]|\[\s*\{[^{])"));
     static OBJECT: LazyLock<Regex> = LazyLock::new(|| {
-        let key = r#"[ \t{-]*["']?(apiVersion|kind|containers|repoTags)["']?:(\s|["\[])"#;
-        let compose = r"services:\s+[[:word:].-]+: *\n";
+        let key = r#"[ \t{-]*["']?(apiVersion|kind|containers|repoTags)["']?:[[:space:]"\[]"#;
+        let compose = r"services:[[:space:]]+[[:word:].-]+: *\n";
         regex(&format!("(?m)^({key}|{compose})"))
     });
     let text = without_noise(text);
     // Any other array of strings is a list, but one that was cut short must not pass for whole.
-    let is_open_array = text
-        .trim_start()
-        .strip_prefix('[')
-        .is_some_and(|rest| rest.trim_start().starts_with('"') && !rest.contains(']'));
-    if JSON.is_match(&text) || is_open_array {
+    let items = text.trim_start().strip_prefix('[').map(str::trim_start);
+    let is_open_array = items.is_some_and(|items| items.starts_with('"') && !items.contains(']'));
+    // Two braces begin a template.
+    let fields = items.unwrap_or(text.trim_start()).strip_prefix('{');
+    if fields.is_some_and(|fields| fields.starts_with(|first| first != '{')) || is_open_array {
         // YAML also reads JSON with comments, trailing commas and `---` between documents.
         json(&text).or_else(|error| yaml(&text).map_err(|_| error)).map(Some)
     } else if OBJECT.is_match(&text) {

@@ -16,7 +16,8 @@ pub struct InputFile {
 impl InputFile {
     pub fn new(name: &str, content: &str) -> Self {
         static HEADER: LazyLock<Regex> = LazyLock::new(|| regex(r"[:-] +\|[-+0-9]* *( #.*)?$"));
-        let headers = (2..).zip(content.lines()).filter(|(_, line)| HEADER.is_match(line));
+        let is_header = |line: &str| line.contains('|') && HEADER.is_match(line);
+        let headers = (2..).zip(content.lines()).filter(|(_, line)| is_header(line));
         Self { name: text::printable(name, 1000), blocks: headers.map(|(next, _)| next).collect() }
     }
 
