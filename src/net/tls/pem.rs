@@ -29,14 +29,12 @@ pub fn certificate_blocks(pem: &[u8]) -> impl Iterator<Item = CertificateDer<'st
         match line.trim_ascii_end() {
             b"-----BEGIN CERTIFICATE-----" => open = Some(Vec::new()),
             b"-----END CERTIFICATE-----" => {
-                let mut text = open.take()?;
-                let decoded = STANDARD.decode(&text).or_else(|_| {
-                    text.retain(|byte| !byte.is_ascii_whitespace());
-                    STANDARD.decode(text)
-                });
-                return Some(decoded.ok()?.into());
+                return Some(STANDARD.decode(open.take()?).ok()?.into());
             }
-            text => open.as_mut()?.extend_from_slice(text),
+            text => {
+                let block = open.as_mut()?;
+                text.split(u8::is_ascii_whitespace).for_each(|word| block.extend_from_slice(word));
+            }
         }
         None
     })
