@@ -68,6 +68,19 @@ impl Report {
         }
     }
 
+    #[must_use]
+    pub fn without_results(&self) -> Self {
+        Self {
+            version: self.version.clone(),
+            node: self.node.clone(),
+            results: Vec::new(),
+            pod: self.pod.clone(),
+            facts: self.facts.clone(),
+            shared_run: self.shared_run.clone(),
+            ..*self
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         self.results.iter().map(|result| result.verdict).max().unwrap_or(Verdict::Pass)
     }

@@ -107,10 +107,9 @@ impl Answer {
 
         // As JSON values, the results of a long list would take many times their size.
         let (own, results) = match self {
-            Self::Check(report) => (
-                serde_json::to_value(Report { results: Vec::new(), ..report.clone() })?,
-                Some(&report.results[..]),
-            ),
+            Self::Check(report) => {
+                (serde_json::to_value(report.without_results())?, Some(&report.results[..]))
+            }
             _ => (serde_json::to_value(self)?, None),
         };
         let mut all = Map::from_iter([("schema_version".into(), SCHEMA_VERSION.into())]);
