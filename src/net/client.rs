@@ -181,6 +181,9 @@ impl Client {
     /// Begins to open connections for later requests like this one, so that `count` are idle.
     pub fn prepare(&self, request: &Request, count: usize) {
         let peer = self.peer(request);
+        if peer.health.is_dead() {
+            return;
+        }
         let missing = count.saturating_sub(self.pool.idle(request) + peer.spares.count());
         for place in (0..missing).map_while(|_| peer.gate.spare_place()) {
             let (connector, pool) = (self.connector.clone(), self.pool.clone());

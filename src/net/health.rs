@@ -31,6 +31,10 @@ impl Health {
         lock(&self.state).has_answered
     }
 
+    pub fn is_dead(&self) -> bool {
+        self.dead.borrow().is_some()
+    }
+
     pub fn note_answer(&self) {
         *lock(&self.state) = State { has_answered: true, outage: None };
     }

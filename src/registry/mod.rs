@@ -11,6 +11,7 @@ mod limits;
 pub mod manifest;
 mod ping;
 mod plan;
+mod prepare;
 mod quota;
 pub mod redirect;
 pub mod refusal;

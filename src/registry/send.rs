@@ -32,15 +32,6 @@ pub(super) struct Hop {
 }
 
 impl Session<'_> {
-    /// Begins to open connections to a host that is likely to be asked for the blobs.
-    pub(super) fn prepare(&self, endpoint: &Endpoint) {
-        if self.overrides.0.is_empty() && !endpoint.falls_back_to_http && self.blobs_at_once > 0 {
-            let url = endpoint.url_of(self.reference, "");
-            let request = self.request(endpoint, Method::GET, url, &[]);
-            self.client.http.prepare(&request, self.blobs_at_once);
-        }
-    }
-
     pub(super) fn request(
         &self,
         endpoint: &Endpoint,
@@ -218,6 +209,9 @@ impl Session<'_> {
                 if visited.is_empty() {
                     request.headers.clone_from(&outgoing.headers);
                 }
+            }
+            if matches!((&place.role, &place.want), (Role::Redirect { .. }, Want::Config(_))) {
+                self.prepare_blob_store(&place.endpoint, &outgoing);
             }
             let mut response = self.send_once(&place, outgoing).await?;
             self.survive(refusal::earlier(&place, &response, self.redactor()));

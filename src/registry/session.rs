@@ -13,6 +13,7 @@ use std::{
 use super::{
     Fallback, RegistryClient, RegistryRules,
     authorizer::{Authorizer, AuthorizerKey},
+    prepare::Expected,
 };
 use crate::{
     memo::{Memo, lock},
@@ -37,8 +38,7 @@ pub struct Session<'a> {
     pub(super) identity: Identity,
     pub(super) overrides: Overrides,
     pub trace: Trace,
-    /// How many connections to open ahead, for the blobs.
-    pub blobs_at_once: usize,
+    pub(super) expected: Expected,
     pub(super) authorizers: Mutex<HashMap<AuthorizerKey, Arc<Authorizer>>>,
     /// For the challenge that the host is expected to send.
     pub(super) prefetched: Mutex<Option<Arc<Authorizer>>>,
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
             identity: identity.clone(),
             overrides: overrides.clone(),
             trace: Trace::default(),
-            blobs_at_once: 0,
+            expected: Expected::default(),
             authorizers: Mutex::default(),
             prefetched: Mutex::default(),
             pings: Memo::default(),

@@ -54,10 +54,10 @@ impl Attempts {
     async fn make_once(&self, context: &Context, target: &Target<'_>) -> PullAttempt {
         let mut overrides = Overrides::default();
         loop {
-            let mut fetch = Fetch::new(context, target.session(context, &overrides));
+            let fetch = Fetch::new(context, target.session(context, &overrides));
             if target.job.depth != Depth::Manifest && target.job.audit.is_none() {
                 // The config comes beside the layers.
-                fetch.session.blobs_at_once = fetch.parallel_downloads() + 1;
+                fetch.session.expect_blobs_after_manifests(fetch.parallel_downloads() + 1);
             }
             let mut attempt = PullAttempt::default();
             attempt.cross_check.overrides = overrides.clone();

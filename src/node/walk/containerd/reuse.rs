@@ -60,6 +60,10 @@ impl<'a> Reuse<'a> {
     }
 
     async fn decide(&self) -> Result<usize, AttemptFailure> {
+        let waiting = (0..self.plan.layers.len()).filter(|&at| !self.starts_early(at)).count();
+        self.fetch
+            .session
+            .expect_blobs_after_config(waiting.min(self.fetch.parallel_downloads() + 1));
         let diff_ids = self.fetch.read_diff_ids(self.plan).await?;
         let Some(store) = self.store else { return Ok(0) };
         let held = store.held_layers(&diff_ids).await;
