@@ -7,15 +7,6 @@ use http::Method;
 use super::Session;
 use crate::{model::profile::Endpoint, net::Request};
 
-/// How many blobs are going to be asked for at once.
-#[derive(Default)]
-pub struct Expected {
-    /// Once the manifests have been read.
-    after_manifests: AtomicUsize,
-    /// Once the config has.
-    after_config: AtomicUsize,
-}
-
 impl Session<'_> {
     pub fn expect_blobs_after_manifests(&self, blobs: usize) {
         self.expected.after_manifests.store(blobs, Ordering::Relaxed);

@@ -5,7 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -13,7 +13,6 @@ use std::{
 use super::{
     Fallback, RegistryClient, RegistryRules,
     authorizer::{Authorizer, AuthorizerKey},
-    prepare::Expected,
 };
 use crate::{
     memo::{Memo, lock},
@@ -50,6 +49,15 @@ pub struct Session<'a> {
     pub(super) withheld: Mutex<Option<(Host, Vec<u8>)>>,
     /// It takes samples, of which it asks for more at once than a pull has downloads.
     pub(super) is_sampling: AtomicBool,
+}
+
+/// How many blobs are going to be asked for at once.
+#[derive(Default)]
+pub(super) struct Expected {
+    /// Once the manifests have been read.
+    pub after_manifests: AtomicUsize,
+    /// Once the config has.
+    pub after_config: AtomicUsize,
 }
 
 /// What a session has met so far.
