@@ -18,19 +18,22 @@ impl Session<'_> {
 
     /// For a host that is likely to have the image.
     pub(super) fn prepare(&self, endpoint: &Endpoint) {
-        let request = self.request(endpoint, Method::GET, endpoint.url_of(self.reference, ""), &[]);
-        self.open_ahead(endpoint, &request, &self.expected.after_manifests);
+        if let Some(blobs) = self.wanted(endpoint, &self.expected.after_manifests) {
+            let url = endpoint.url_of(self.reference, "");
+            self.client.http.prepare(&self.request(endpoint, Method::GET, url, &[]), blobs);
+        }
     }
 
     /// For the host that the request for the config is redirected to, as the layers' will be.
     pub(super) fn prepare_blob_store(&self, endpoint: &Endpoint, request: &Request) {
-        self.open_ahead(endpoint, request, &self.expected.after_config);
+        if let Some(blobs) = self.wanted(endpoint, &self.expected.after_config) {
+            self.client.http.prepare(request, blobs);
+        }
     }
 
-    /// Not where a request may yet go with other settings than it has.
-    fn open_ahead(&self, endpoint: &Endpoint, request: &Request, blobs: &AtomicUsize) {
-        if self.overrides.0.is_empty() && !endpoint.falls_back_to_http {
-            self.client.http.prepare(request, blobs.load(Ordering::Relaxed));
-        }
+    /// How many to open. None where a request may yet go with other settings than it has.
+    fn wanted(&self, endpoint: &Endpoint, blobs: &AtomicUsize) -> Option<usize> {
+        let is_settled = self.overrides.0.is_empty() && !endpoint.falls_back_to_http;
+        Some(blobs.load(Ordering::Relaxed)).filter(|&blobs| blobs > 0 && is_settled)
     }
 }

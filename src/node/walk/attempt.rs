@@ -163,8 +163,6 @@ impl Attempts {
             self.layers.check(fetch, target, &plan).await
         };
         let prepare = async {
-            // The request for the manifest goes out first.
-            tokio::task::yield_now().await;
             self.layers.prepare(context).await;
             std::future::pending().await
         };
