@@ -28,5 +28,8 @@ pub fn decode(bytes: &[u8]) -> Result<String, InputError> {
     if text.contains('\0') {
         return Err(InputError::NotText);
     }
+    if !text.contains(['\x1b', '\u{feff}', '\u{200b}', '\r']) {
+        return Ok(text.to_owned());
+    }
     Ok(LINE_END.replace_all(&UNSEEN.replace_all(text, ""), "\n").into_owned())
 }

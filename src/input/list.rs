@@ -47,14 +47,24 @@ const PROSE: &[&str] = &[
     "this", "to", "was", "with",
 ];
 
+/// Most lists are. They need none of the parsers' patterns, which are slow to compile.
+pub fn is_only_full_names(text: &str) -> bool {
+    !text.is_empty()
+        && text.lines().all(|line| line.contains('/') && line.parse::<Reference>().is_ok())
+}
+
+pub fn collect_full_names(
+    text: &str,
+    file: &InputFile,
+    images: &mut Images,
+) -> Result<(), InputError> {
+    (1..).zip(text.lines()).try_for_each(|(line, name)| {
+        let added = images.add(name, User { place: file.place(line), ..User::default() });
+        added.map_err(|limit| InputError::Line { line, cause: limit.to_string() })
+    })
+}
+
 pub fn collect(text: &str, file: &InputFile, images: &mut Images) -> Result<(), InputError> {
-    // Most lists are only full names. They need none of the patterns, which are slow to compile.
-    if text.lines().all(|line| line.contains('/') && line.parse::<Reference>().is_ok()) {
-        return (1..).zip(text.lines()).try_for_each(|(line, name)| {
-            let added = images.add(name, User { place: file.place(line), ..User::default() });
-            added.map_err(|limit| InputError::Line { line, cause: limit.to_string() })
-        });
-    }
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !is_noise(line));
     let lines = lines
         .map(|(number, line)| (number, COMMENT.find(line).map_or(line, |c| &line[..c.start()])))

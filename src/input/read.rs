@@ -39,6 +39,9 @@ impl Inputs {
     pub fn read_file(&mut self, name: &str, source: impl Read) -> Result<(), InputError> {
         let text = read_text(source, MAX_FILE)?;
         let file = InputFile::new(name, &text);
+        if list::is_only_full_names(&text) {
+            return list::collect_full_names(&text, &file, &mut self.images);
+        }
         let before = self.mentions();
         let otherwise = if self.add_objects(&text, &file)? {
             NO_POD_SPEC
