@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 use containerd_client::services::v1::{
     Plugin, PluginsRequest, introspection_client::IntrospectionClient,
 };
+use futures_util::{
+    FutureExt,
+    future::{OptionFuture, join, try_join},
+};
 use tonic::Code;
 
 use super::api;
@@ -33,21 +37,28 @@ impl Daemon {
         let connection = server.connection.clone();
         let redactor = &server.connection.redactor;
         let unreachable = |error: CallError| DaemonFault::Unreachable(error.into());
-        let version = match api::version(&connection, HUNG_AFTER).await {
-            Err(error) if error.is(Code::Unimplemented) => return Ok(None),
-            reply => reply.map_err(unreachable)?,
-        };
         let mut introspection = IntrospectionClient::new(connection.channel());
-        let plugins = connection.call(introspection.plugins(PluginsRequest::default())).await;
+        // With no answer from CRI yet, only its plugin's state says whether to ask it.
+        let early_status =
+            OptionFuture::from(server.version.is_some().then(|| cri::status(&connection)));
+        let plugins = connection.call(introspection.plugins(PluginsRequest::default()));
+        let rest = join(plugins, early_status).map(Ok);
+        let (version, (plugins, early_status)) =
+            match try_join(api::version(&connection, HUNG_AFTER), rest).await {
+                Err(error) if error.is(Code::Unimplemented) => return Ok(None),
+                answers => answers.map_err(unreachable)?,
+            };
         let plugins = plugins.map_err(unreachable)?.plugins;
         let process = server.pid.map(Process::with_pid);
         let mut daemon =
             Self { connection, version, process, cri_status: CriStatus::Disabled, plugins };
         if let Some(plugin) = daemon.plugin("io.containerd.grpc.v1", "cri") {
-            daemon.cri_status = match &plugin.init_err {
-                Some(error) => CriStatus::Failed(redactor.quote(&error.message)),
-                None => cri::status(&daemon.connection).await.map_err(DaemonFault::Unreachable)?,
+            let status = match (&plugin.init_err, early_status) {
+                (Some(error), _) => Ok(CriStatus::Failed(redactor.quote(&error.message))),
+                (None, Some(status)) => status,
+                (None, None) => cri::status(&daemon.connection).await,
             };
+            daemon.cri_status = status.map_err(DaemonFault::Unreachable)?;
         }
         Ok(Some(daemon))
     }

@@ -1,10 +1,13 @@
 //! How this node's bundle of roots is built.
 
-use std::{collections::HashSet, path::Path, sync::Arc, thread};
+use std::{collections::HashSet, path::Path, sync::Arc, thread, time::Duration};
 
 use super::Root;
 use crate::model::profile::{Env, TrustStore, TrustTool};
 use crate::{model::profile::ROOT_BUNDLES, net::tls::pem::certificate_blocks};
+
+/// The first requests go out before the roots' sources, well over a hundred files, are read.
+const HEAD_START: Duration = Duration::from_millis(20);
 
 /// `env` is the daemon's.
 pub fn trust_store(root: &Root, env: &Env) -> TrustStore {
@@ -13,8 +16,11 @@ pub fn trust_store(root: &Root, env: &Env) -> TrustStore {
     let Some(tool) = tool(root).filter(|_| !is_replaced) else { return TrustStore::default() };
     let store = TrustStore { tool: Some(tool), has_hand_added_roots: Arc::default() };
     let (answer, own_root) = (store.has_hand_added_roots.clone(), root.clone());
-    // It reads well over a hundred files, for which the first request need not wait.
-    match thread::Builder::new().spawn(move || answer.set(has_hand_added_roots(&own_root, tool))) {
+    let work = move || {
+        thread::sleep(HEAD_START);
+        answer.set(has_hand_added_roots(&own_root, tool))
+    };
+    match thread::Builder::new().spawn(work) {
         Ok(_) => store,
         // A node that is in trouble may have no thread to spare.
         Err(_) => TrustStore::new(Some(tool), has_hand_added_roots(root, tool)),
@@ -48,7 +54,8 @@ fn has_hand_added_roots(root: &Root, tool: TrustTool) -> bool {
         TrustTool::Suse | TrustTool::Arch => return false,
     };
     let Some(bundle) = ROOT_BUNDLES.iter().find_map(|file| root.read(file.as_ref()).ok()) else {
-        return false;
+        // The files of a daemon in a container go out of sight when it ends, and may have had any.
+        return !root.exists("/etc");
     };
     let mut roots: HashSet<_> = certificate_blocks(&bundle).collect();
     for (source, depth) in sources.iter().flat_map(|it| ["", "*", "*/*"].map(|depth| (it, depth))) {
@@ -91,5 +98,13 @@ mod tests {
             let (_base, root) = fixture(&[(ROOT_BUNDLES[0], pem), (&source, pem)]);
             assert_eq!(has_hand_added_roots(&root, TrustTool::Debian), expected);
         }
+    }
+
+    #[test]
+    fn files_that_went_out_of_sight_may_have_had_a_root_added_by_hand() {
+        let (base, root) = fixture(&[("/etc/ca-certificates.conf", "")]);
+        assert!(!has_hand_added_roots(&root, TrustTool::Debian));
+        drop(base);
+        assert!(has_hand_added_roots(&root, TrustTool::Debian));
     }
 }
