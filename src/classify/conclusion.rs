@@ -63,7 +63,7 @@ pub fn conclude(chain: &Chain) -> Option<Conclusion> {
         return Some(Is(Cause::RefusedByPolicy));
     }
     if let Some(at) = chain.answer() {
-        return from_answer(links, at).or_else(|| from_not_found(links, at));
+        return from_answer(links, at).or_else(|| without_status(links, at));
     }
     // A status from before the last request is that of some API which passed the error on.
     let request = links.iter().rposition(|link| link.steps.contains(&Step::Request));
@@ -115,10 +115,13 @@ fn from_answer(links: &[Link], from: usize) -> Option<Conclusion> {
 }
 
 /// An answer without a status, such as `unknown: Not Found`.
-fn from_not_found(links: &[Link], answer: usize) -> Option<Conclusion> {
-    let said = links.get(answer + 1)?.fault?;
+fn without_status(links: &[Link], answer: usize) -> Option<Conclusion> {
     let path = Path::through(&links[..=answer]);
-    (said == Fault::Symptom(Symptom::NotFound)).then(|| from_status(404, &path))
+    match links.get(answer + 1)?.fault {
+        Some(Fault::Symptom(Symptom::NotFound)) => Some(from_status(404, &path)),
+        // Whatever a blob store says, the login and the manifest were good.
+        _ => (path.object() == Some(Object::Blob)).then_some(At(Stage::Layers)),
+    }
 }
 
 fn from_status(status: u16, path: &Path) -> Conclusion {

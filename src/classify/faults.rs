@@ -137,7 +137,8 @@ pub const KNOWN: &[(Fault, Scope, &str)] = &[
         Pull,
         "no match for platform | no matching manifest | cannot be used on this platform \
          | no image found in (manifest list|image index) | download image with operating system \
-         | was found but (its platform .*)?does not | -based image is incompatible with",
+         | was found but (its platform .*)?does not | -based image is incompatible with \
+         | no supported platform found",
     ),
     (Known(Is(Cause::NoPlatform)), Any, "does not (match|provide) the specified platform"),
     (
@@ -148,7 +149,8 @@ pub const KNOWN: &[(Fault, Scope, &str)] = &[
          | stream processor for <name> | encountered remote .* when fetching \
          | unsupported (manifest|docker v2s2) (media ?type|format) | unsupported schema version \
          | manifest version 2, schema 1 | mediatype in manifest should be \
-         | manifest contains multiple images",
+         | manifest contains multiple images | invalid rootfs in image configuration \
+         | unsupported media type <name>",
     ),
     (
         Known(Is(Cause::NotAManifest)),
@@ -182,7 +184,7 @@ pub const KNOWN: &[(Fault, Scope, &str)] = &[
          | failed to convert whiteout | insufficient uids or gids | cannot be mapped to a host id \
          | missing parent .* bucket | snapshot (<digest>)? does not exist | missing a lower layer \
          | target snapshot .* already exists | id-mapped copy of layer \
-         | layer does not exist | size for layer .* is unknown",
+         | layer does not exist | size for layer .* is unknown | snapshot [0-9]+ is not ready",
     ),
     (
         Known(Is(Cause::SnapshotterFailed)),
@@ -202,7 +204,11 @@ pub const ANSWERS: &[(Fault, Scope, &str)] = &[
     (Reason(Is(Cause::ManifestForbidden)), Pull, "client with ip .* not allowed"),
     (Reason(Is(Cause::ClientCertRequired)), Any, "no required ssl certificate"),
     (Reason(At(Stage::Tls)), Any, "http request (was sent )?to (an )?https"),
-    (Reason(Is(Cause::BadCredentials)), Pull, "your authorization token has expired"),
+    (
+        Reason(Is(Cause::BadCredentials)),
+        Pull,
+        "your authorization token has expired | unable to parse json key",
+    ),
     (
         Reason(Is(Cause::BadCredentials)),
         Any,
@@ -220,12 +226,14 @@ pub const ANSWERS: &[(Fault, Scope, &str)] = &[
         Pull,
         "pull access denied | may require (authorization|'docker login') | permission for manifest \
          | access to the resource is denied | unauthorized to access repository \
-         | requested resource is not authorized | does not exist or no pull access",
+         | requested resource is not authorized | does not exist or no pull access \
+         | permission denied for .* from request | repositories\\.downloadartifacts",
     ),
     (
         Reason(Is(Cause::InsufficientScope)),
         Any,
-        "insufficient_scope | not authorized to perform | permission .* denied (on|for) resource",
+        "insufficient_scope | not authorized to perform | permission .* denied (on|for) resource \
+         | caller does not have (the)? permission",
     ),
     (Reason(Is(Cause::LayerNotFound)), Pull, "blob _? unknown | unknown blob"),
     (

@@ -38,7 +38,7 @@ const FATAL_LINE: &str = "^(docker:)? (error response from daemon: | ctr: | fata
     | (unauthorized|denied|unknown): | error: (copying|parsing|choosing|unable to copy))";
 
 /// Links that any program may print, and only a pull prints together. The tables mark the rest.
-const OF_A_PULL: &str = "failed to copy: (context|read|write) \
+const OF_A_PULL: &str = "failed to copy: (context|read|write|local error|stream error) \
     | from daemon: (unauthorized|denied|unknown:) | failed to do request: (get|x509|tls|dial) \
     | (from daemon:|desc=) (stat|lstat|open|symlink|mkdir) <snapshot> \
     | server message: (insufficient_scope|invalid_token) | insufficient_scope: auth \

@@ -131,11 +131,13 @@ pub const STEPS: &[(Step, Scope, &str)] = &[
          | adding layer with blob | committing the finished image | partially-pulled layer \
          | stat (parent:|lower layer) | mount rootfs component | creating read-write layer \
          | creating (overlay|aufs|zfs) mount | readlink <snapshot> \
-         | processing tar file | create image rootfs | (while applying|apply) layer",
+         | processing tar file | create image rootfs | (while applying|apply) layer \
+         | hcsshim::[a-z]*layer",
     ),
     (Step::HardLink, Any, "(^|:) link (<[a-z]+>)+:"),
     (Step::Decompress, Any, "(^|:) (gzip|flate|zstd): | archive/tar:"),
     (Step::Mount, Any, "failed to mount | creating (overlay|aufs|zfs) mount"),
+    (Step::Mount, Pull, "failed to mount container .* in pod sandbox"),
     (Step::Unmount, Any, "failed to unmount | remove <tmpmount>:"),
     (Step::Request, Any, "do request | (head|get|post) <(url|token|manifest|blob)> | dial tcp"),
     (Step::Proxy, Any, "proxyconnect | socks connect"),
