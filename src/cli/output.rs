@@ -1,6 +1,9 @@
 //! Writing to standard output and standard error.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    mem::ManuallyDrop,
+};
 
 use jiff::Timestamp;
 
@@ -45,7 +48,9 @@ pub fn print_report(report: crate::model::Report, output: OutputArgs) -> Outcome
 
 /// With `timeline`, the text has a waterfall for every image.
 pub fn print_probed(report: crate::model::Report, output: OutputArgs, timeline: bool) -> Outcome {
-    print_with(report.verdict().exit_code(), &Answer::Check(report), None, output, timeline)
+    let code = report.verdict().exit_code();
+    // The process ends next, which frees a long report sooner than dropping it would.
+    print_with(code, &ManuallyDrop::new(Answer::Check(report)), None, output, timeline)
 }
 
 /// For a command that asks no cluster.

@@ -197,6 +197,13 @@ impl Client {
         }
     }
 
+    /// Closes idle connections, so that no host has more than `most` with those in use.
+    pub fn keep_connections(&self, most: usize) {
+        for (key, peer) in &*lock(&self.peers) {
+            self.pool.keep(key, most.saturating_sub(peer.gate.in_flight()));
+        }
+    }
+
     /// Sends within the host's bound. What the probe's own load may have caused is tried again.
     async fn send_in_turn(&self, request: &Request, peer: &Peer) -> Outcome {
         let mut permit = peer.gate.enter(request.load).await;

@@ -118,6 +118,10 @@ impl Gate {
         is_free.then(|| self.places.clone().try_acquire_owned().ok())?
     }
 
+    pub fn in_flight(&self) -> usize {
+        lock(&self.state).in_flight.len()
+    }
+
     /// Lowers the bound to half of a number of requests that was too many.
     pub fn narrow(&self, most_in_flight: usize) {
         let mut state = lock(&self.state);

@@ -43,6 +43,15 @@ impl Pool {
         while self.take(request).is_some() {}
     }
 
+    /// Closes all but `most` of those with this key.
+    pub fn keep(&self, key: &Key, most: usize) {
+        let Idle { by_key, in_all } = &mut *lock(&self.0);
+        if let Some(idle) = by_key.get_mut(key) {
+            // The oldest are the likeliest to have been closed by the host.
+            *in_all -= idle.drain(..idle.len().saturating_sub(most)).count();
+        }
+    }
+
     pub fn close_all(&self) {
         *lock(&self.0) = Idle::default();
     }

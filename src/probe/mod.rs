@@ -12,8 +12,8 @@ use crate::node::walk::DownloadWatcher;
 use crate::{
     diagnose,
     model::{
-        Cause, FileUrl, Finding, ImageResult, Job, Node, NodeFacts, PullsReport, RateLimit, Report,
-        Secret, SettingsReport,
+        Cause, Depth, FileUrl, Finding, ImageResult, Job, Node, NodeFacts, PullsReport, RateLimit,
+        Report, Secret, SettingsReport,
         observation::{Pull, RuntimeCheck},
         profile::NodeProfile,
     },
@@ -87,9 +87,17 @@ impl Prober {
     pub async fn probe_all(&self, jobs: &[Job], at_once: usize) -> Report {
         let probe =
             |at: usize| async move { (at, self.examine(&jobs[at], jobs.len() == 1).await.0) };
-        let probes = (0..jobs.len()).map(probe);
-        let mut results: Vec<_> =
-            futures_util::stream::iter(probes).buffer_unordered(at_once.max(1)).collect().await;
+        let mut probes =
+            futures_util::stream::iter((0..jobs.len()).map(probe)).buffer_unordered(at_once.max(1));
+        let depth = jobs.iter().map(|job| job.depth).max().unwrap_or(Depth::Manifest);
+        let mut results = Vec::with_capacity(jobs.len());
+        while let Some(result) = probes.next().await {
+            results.push(result);
+            let left = jobs.len() - results.len();
+            if left < at_once {
+                self.0.keep_connections_for(left, depth);
+            }
+        }
         results.sort_by_key(|(at, _)| *at);
         self.report(results.into_iter().map(|(_, result)| result).collect())
     }

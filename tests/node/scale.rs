@@ -32,6 +32,16 @@ fn silent_host(node: &Node, name: &str) -> impl Fn() -> usize + use<> {
     move || held.lock().unwrap().len()
 }
 
+fn count_connections(registry: &Registry) -> impl Fn() -> usize + use<> {
+    let connections = Arc::new(Mutex::new(0));
+    let count = connections.clone();
+    registry.filter(move |_| {
+        *count.lock().unwrap() += 1;
+        true
+    });
+    move || *connections.lock().unwrap()
+}
+
 /// One wave of eight jobs, each with up to three experiments after its silence.
 const ONE_TIMEOUT: usize = 8 * 4;
 
@@ -82,16 +92,22 @@ fn a_far_registry_gets_one_connection_for_the_config_and_one_for_each_download()
             }
             let layers = (0..3).map(|_| ImageSpec::random_layer(1000)).collect();
             registry.push_image(TAG, &ImageSpec::with_layers(layers).build());
-            let connections = Arc::new(Mutex::new(0));
-            let count = connections.clone();
-            registry.filter(move |_| {
-                *count.lock().unwrap() += 1;
-                true
-            });
+            let connections = count_connections(&registry);
             node.probe(&[APP]).assert(0, &[]);
-            assert_eq!(*connections.lock().unwrap(), 4);
+            assert_eq!(connections(), 4);
         });
     }
+}
+
+#[test]
+fn the_last_images_of_a_run_keep_the_connections_that_they_need() {
+    sealed(|node| {
+        let registry = node.registry(Site::https(REGISTRY).away(Duration::from_millis(100)));
+        registry.use_tokens(&node.server(Site::https("auth.example.test")));
+        let (images, connections) = (list(10, Some(&registry)), count_connections(&registry));
+        node.probe(&["--depth", "manifest", "--jobs", "4", "-f", &images]).assert(0, &[]);
+        assert_eq!(connections(), 4);
+    });
 }
 
 #[test]

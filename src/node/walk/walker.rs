@@ -130,6 +130,16 @@ impl Walker {
         self.context.client.received.load(Ordering::Relaxed)
     }
 
+    /// Closes the connections that the last `walks`, all under way, cannot need at this depth.
+    pub fn keep_connections_for(&self, walks: usize, depth: Depth) {
+        let downloads =
+            if depth == Depth::Manifest { 0 } else { self.context.settings.parallel_downloads };
+        self.context
+            .client
+            .http
+            .keep_connections(walks.saturating_mul(downloads.saturating_add(1)));
+    }
+
     pub async fn walk(&self, job: &Job) -> Pull {
         let mut pull = Pull {
             depth: job.depth,
