@@ -28,6 +28,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, InputError> {
     if text.contains('\0') {
         return Err(InputError::NotText);
     }
+    // Compiling the patterns takes longer than reading most files.
     if !text.contains(['\x1b', '\u{feff}', '\u{200b}', '\r']) {
         return Ok(text.to_owned());
     }

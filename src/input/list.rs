@@ -47,7 +47,7 @@ const PROSE: &[&str] = &[
     "this", "to", "was", "with",
 ];
 
-/// Most lists are. They need none of the parsers' patterns, which are slow to compile.
+/// Such a list, the usual kind, needs none of the patterns, which are slow to compile.
 pub fn is_only_full_names(text: &str) -> bool {
     !text.is_empty()
         && text.lines().all(|line| line.contains('/') && line.parse::<Reference>().is_ok())

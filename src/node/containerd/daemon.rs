@@ -38,7 +38,7 @@ impl Daemon {
         let redactor = &server.connection.redactor;
         let unreachable = |error: CallError| DaemonFault::Unreachable(error.into());
         let mut introspection = IntrospectionClient::new(connection.channel());
-        // With no answer from CRI yet, only its plugin's state says whether to ask it.
+        // A CRI that has answered once is asked at once. Otherwise its plugin's state comes first.
         let early_status =
             OptionFuture::from(server.version.is_some().then(|| cri::status(&connection)));
         let plugins = connection.call(introspection.plugins(PluginsRequest::default()));
