@@ -20,6 +20,8 @@ use crate::model::{Quoted, Redactor, observation::CallFailure};
 pub const HUNG_AFTER: Duration = Duration::from_secs(10);
 /// For a call that may wait for garbage collection.
 pub const CALL_LIMIT: Duration = Duration::from_mins(1);
+/// The end of a limit, which is counted only once the probe itself is running.
+const LAST_STRETCH: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Connection {
@@ -131,11 +133,16 @@ impl Connection {
             return Err(CallError::HUNG);
         }
         let began = Instant::now();
+        // A slow disk can hold up the probe's thread while the reply waits on the socket.
+        let out_of_time = async {
+            tokio::time::sleep(limit.saturating_sub(LAST_STRETCH)).await;
+            tokio::time::sleep(limit.min(LAST_STRETCH)).await;
+        };
         let reply = tokio::select! {
             biased;
             reply = Box::pin(call) => Some(reply),
             () = Box::pin(self.until_hung(began)) => return Err(CallError::HUNG),
-            () = tokio::time::sleep_until(began + limit) => None,
+            () = out_of_time => None,
         };
         let reply = reply.ok_or(CallError::NoAnswer(CallFailure::Unfinished(limit)))?;
         reply.map_err(|status| self.error(&status))
@@ -146,5 +153,39 @@ impl Connection {
         call: impl Future<Output = Result<tonic::Response<T>, Status>>,
     ) -> Result<T, CallError> {
         self.within(CALL_LIMIT, call).await.map(tonic::Response::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{advance, sleep};
+
+    use super::*;
+
+    const LIMIT: Duration = Duration::from_secs(3);
+
+    fn connection() -> Connection {
+        Connection::new("/nonexistent".into(), Arc::default())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_probes_own_pause_does_not_use_up_a_limit() {
+        let call = async {
+            sleep(Duration::from_millis(1)).await;
+            advance(2 * LIMIT).await;
+            sleep(Duration::from_millis(1)).await;
+            Ok(())
+        };
+        assert!(connection().within(LIMIT, call).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_that_outlasts_its_limit_is_unfinished() {
+        let call = async {
+            sleep(LIMIT + Duration::from_millis(10)).await;
+            Ok(())
+        };
+        let reply = connection().within(LIMIT, call).await;
+        assert!(matches!(reply, Err(CallError::NoAnswer(CallFailure::Unfinished(LIMIT)))));
     }
 }
