@@ -129,9 +129,7 @@ fn a_refusal_is_incomplete_when_the_credentials_could_not_be_read() {
         private_app(node);
         node.docker_login(REGISTRY, CI);
         fs::set_permissions(KUBELET_CONFIG, fs::Permissions::from_mode(0o600)).unwrap();
-        node.launcher = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-            .map(String::from)
-            .to_vec();
+        node.without_root();
         node.check(APP, incomplete("auth.no_credentials"));
     });
 }

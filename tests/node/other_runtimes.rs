@@ -261,8 +261,7 @@ fn from_the_agents_pod_and_without_root() {
             &format!("{NODE_AT_MNT}; mount -t proc proc /proc"),
         );
         names(node, "Kubelet uses CRI-O", &["--host-root", "/mnt"]);
-        let words = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
-        node.launcher = words.map(String::from).to_vec();
+        node.without_root();
         node.probe(&["-o", "json", APP]).assert(1, &["runtime.denied", "dns.nxdomain"]);
     });
 }

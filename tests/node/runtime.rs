@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     APP, CI, REGISTRY, TAG, app_under_private_ca,
-    support::{Layout, Node, Run, fails, incomplete, items, passes, sealed, sh, write},
+    support::{Layout, Run, fails, incomplete, items, passes, sealed, sh, write},
 };
 
 #[test]
@@ -51,18 +51,13 @@ fn with_no_containerd_the_network_stages_run_and_the_verdict_is_incomplete() {
     });
 }
 
-fn without_root(node: &mut Node) {
-    let words = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
-    node.launcher = words.map(String::from).to_vec();
-}
-
 #[test]
 fn without_root_a_refusal_is_no_verdict_where_kubelet_may_have_a_login() {
     sealed(|node| {
         let registry = node.registry(REGISTRY);
         registry.push(TAG);
         registry.require(CI);
-        without_root(node);
+        node.without_root();
         node.check(APP, fails("auth.no_credentials"));
         node.kubelet(0, &[]);
         node.probe(&["-o", "json", APP]).assert(3, &["kubelet's own logins"]);
@@ -73,7 +68,7 @@ fn without_root_a_refusal_is_no_verdict_where_kubelet_may_have_a_login() {
 fn without_root_the_network_stages_run_and_the_verdict_is_incomplete() {
     sealed(|node| {
         node.registry(REGISTRY).push(TAG);
-        without_root(node);
+        node.without_root();
         assert_network_stages_alone_ran(
             &node.check(APP, incomplete("runtime.denied").mentions(&["sudo|root"])),
         );
@@ -87,7 +82,7 @@ fn without_root_a_ca_that_only_root_may_read_is_no_verdict() {
         let ca = node.hosts_file(REGISTRY, "ca.crt", app_under_private_ca(node).pem());
         sh(&["chmod", "600", &ca]);
         node.check(APP, passes());
-        without_root(node);
+        node.without_root();
         node.check(APP, incomplete("config.unreadable").mentions(&[&ca]));
     });
 }

@@ -32,6 +32,8 @@ pub struct PullFiles {
     namespaced_auth_dir: Option<PathBuf>,
     helpers: Vec<String>,
     policy_file: PathBuf,
+    /// The daemon did not answer, so a flag or a file in its home may name another.
+    policy_file_is_guessed: bool,
     policy_dir: Option<PathBuf>,
     signatures_dir: PathBuf,
 }
@@ -62,6 +64,8 @@ impl PullFiles {
             namespaced_auth_dir: path(&config.namespaced_auth_dir),
             helpers: profile.registries.helpers.clone(),
             policy_file: profile.policy_file.clone(),
+            policy_file_is_guessed: !profile.daemon.config_is_reported
+                && config.signature_policy.is_empty(),
             policy_dir: path(&config.signature_policy_dir),
             signatures_dir: own_signatures_dir.unwrap_or("/etc/containers/registries.d".into()),
         }
@@ -156,7 +160,11 @@ impl PullFiles {
         files.extend(files.is_empty().then(|| self.policy_file.clone()));
         let demand = |file: &PathBuf| {
             let invalid = |problem| CrioFault::PolicyFile { file: file.clone(), problem };
-            let json = self.read(file)?.ok_or_else(|| invalid(None))?;
+            let json = match self.read(file)? {
+                Some(json) => json,
+                None if self.policy_file_is_guessed => return Ok(Demand::Nothing),
+                None => return Err(invalid(None)),
+            };
             Ok(Policy::parse(&json).map_err(|problem| invalid(Some(problem)))?.demand(image, file))
         };
         Ok(Demand::of_all(files.iter().map(demand).collect::<Result<_, CrioFault>>()?))
@@ -165,5 +173,36 @@ impl PullFiles {
     /// None if the files that say so cannot be read.
     pub fn signature_places(&self, source: &Reference, manifest: &Digest) -> Option<Places> {
         signatures::places(&self.root, &self.signatures_dir, source, manifest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::{Cause, crio::PolicyRule},
+        node::host::fixture,
+    };
+
+    #[test]
+    fn a_policy_is_missing_only_where_crio_is_known_to_look() {
+        const USUAL: &str = "/etc/containers/policy.json";
+        let named = ("/etc/crio/crio.conf", "[crio.image]\nsignature_policy = '/etc/crio/p.json'");
+        let rejecting = (USUAL, r#"{"default": [{"type": "reject"}]}"#);
+        let rejects = Demand::Rejects(PolicyRule { file: USUAL.into(), scope: None });
+        for (files, daemon_answers, expected) in [
+            (vec![], false, Ok(Demand::Nothing)),
+            (vec![], true, Err(Cause::PolicyInvalid)),
+            (vec![named], false, Err(Cause::PolicyInvalid)),
+            (vec![(USUAL, "{}")], false, Err(Cause::PolicyInvalid)),
+            (vec![rejecting], false, Ok(rejects)),
+        ] {
+            let (base, _) = fixture(&files);
+            let mut installation = Installation::of_files("/s".as_ref(), Some(base.path()));
+            installation.profile.daemon.config_is_reported = daemon_answers;
+            let image = "r.test/app:1".parse().unwrap();
+            let demand = PullFiles::new(&installation).demand(&image, &PullRequest::default());
+            assert_eq!(demand.map_err(|it| it.cause()), expected, "{files:?} {daemon_answers}");
+        }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     APP, REGISTRY, TAG,
     support::{
-        Node, Response, Run,
+        DAEMON_HOME, Node, Response, Run,
         Runtime::Crio,
         Signer, Site,
         crio::{self, POLICY},
@@ -43,6 +43,20 @@ fn a_policy_that_is_invalid_or_missing_stops_every_pull() {
         node.check(APP, fails_somehow().mentions(&[POLICY]).pull_says("invalid policy"));
         fs::remove_file(POLICY).unwrap();
         node.check(APP, fails_somehow().mentions(&["policy.json"]).pull_says("policy.json"));
+    });
+}
+
+#[test]
+#[ignore = "needs podman or CRI-O"]
+fn a_policy_in_the_daemons_home_is_not_missing_without_root() {
+    Crio.sealed(|node| {
+        node.registry(REGISTRY).push(TAG);
+        fs::remove_file(POLICY).unwrap();
+        crio::policy(&format!("{DAEMON_HOME}/.config/containers/policy.json"), ACCEPT, &[]);
+        node.check(APP, passes());
+        node.without_root();
+        let run = node.probe(&["-o", "json", APP]);
+        assert_eq!(run.assert(3, &["runtime.denied"]).stage("manifest"), "pass", "{run}");
     });
 }
 

@@ -92,6 +92,12 @@ impl Node {
         command
     }
 
+    /// From here on, the probe runs as `nobody`.
+    pub fn without_root(&mut self) {
+        let words = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
+        self.launcher = words.map(String::from).into();
+    }
+
     /// Waits for a process from [`Self::command`], and fails the test if it printed a secret.
     #[track_caller]
     pub fn finish(&self, probe: Child) -> Run {
