@@ -26,6 +26,23 @@ pub const PATH: &str = "/run/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/b
 /// Where the `usr` of podman and its libraries appears.
 pub const PODMAN: &str = "/run/podman";
 
+/// The machine's own settings, which would make a test depend on the packages that it has.
+const SETTINGS: [&str; 13] = [
+    "/etc/cni",
+    "/etc/containerd",
+    "/etc/containers",
+    "/etc/crio",
+    "/etc/docker",
+    "/etc/k0s",
+    "/etc/kubernetes",
+    "/etc/pki",
+    "/etc/rancher",
+    "/etc/ssl/certs",
+    "/root/.config/containers",
+    "/root/.docker",
+    "/root/.kube",
+];
+
 /// Which of a test's calls to [`sealed`] this process is to run.
 const ORDINAL: &str = "PULLPROBE_SEALED_CALL";
 const RETURNED: &str = "\nthe sealed node returned: ";
@@ -155,10 +172,7 @@ fn isolate() {
     let layers = c"lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work";
     mount("overlay", "/etc", "overlay", MountFlags::empty(), layers)
         .expect("the sealed node needs overlayfs");
-    let settings =
-        ["cni", "containerd", "docker", "k0s", "kubernetes", "pki", "rancher", "ssl/certs"];
-    let settings = settings.map(|name| format!("/etc/{name}"));
-    for directory in settings.iter().map(String::as_str).chain(["/root/.docker", "/root/.kube"]) {
+    for directory in SETTINGS {
         if Path::new(directory).is_dir() {
             tmpfs(directory, "");
         }
