@@ -7,7 +7,7 @@ use super::{
     kubelet_error, logins, mistakes, origin, runtime_pull,
     stages::judge_stages,
     start,
-    unseen_settings::{bears_on, withhold_verdict, would_change},
+    unseen_settings::{bears_on, may_follow_other_files, withhold_verdict, would_change},
     warnings::{distinct, is_same},
 };
 use crate::model::{
@@ -88,8 +88,11 @@ pub fn judge(pull: &Pull, node: &NodeProfile) -> Judgement {
             Some(met) if is_other_runtime && kubelet_error::confirms(pull, &met.fault) => {
                 warnings.push(*gap);
             }
-            // That runtime has its own mirrors, CAs and proxy, so it may not meet this fault.
-            Some(met) if is_other_runtime && !matches!(met.fault, Fault::Interrupted) => {
+            // The runtime may not meet this fault, since its own settings were not seen.
+            Some(met)
+                if is_other_runtime && !matches!(met.fault, Fault::Interrupted)
+                    || may_follow_other_files(&met.fault, &pull.runtime) =>
+            {
                 stopped_at = Some(met.fault.stage()).filter(|&stage| stage > Stage::Runtime);
                 warnings.insert(0, met.clone());
                 outcome = Outcome::Incomplete(gap);
@@ -237,14 +240,16 @@ mod tests {
         model::{
             Cause, PullPolicy,
             Verdict::{Fail, Incomplete, Pass},
+            crio::CrioFault,
             observation::{
                 DaemonFault, OtherRuntime, Presence, PullAttempt, RuntimeCheck, RuntimeState,
                 SocketSource,
             },
+            profile::{Route, RouteFault},
             runtime::RuntimeKind,
         },
         verdict::fixtures::{
-            UPSTREAM, bad_login, down, kubelet_error, node, not_found, passed, pull, said,
+            UPSTREAM, bad_login, down, kubelet_error, node, not_found, passed, pull, route, said,
             unresolved,
         },
     };
@@ -289,6 +294,29 @@ mod tests {
                 (judged.outcome.verdict(), judged.outcome.cause(), warned),
                 (verdict, cause, warnings)
             );
+        }
+    }
+
+    #[test]
+    fn without_root_a_fault_in_crios_files_is_no_verdict() {
+        use Cause::{Refused, RefusedByPolicy, RuntimeDenied};
+        let blocked = || {
+            let mut pull = pull([]);
+            let fault = CrioFault::Blocked { prefix: UPSTREAM.into(), file: Some("/f".into()) };
+            let endpoints = Err(RouteFault::Runtime(fault.into()));
+            pull.registry.as_mut().unwrap().route = Arc::new(Route { endpoints, ..route() });
+            pull
+        };
+        let denied = || Some(DaemonFault::Denied { uid: 1 });
+        for (fault, pull, expected) in [
+            (None, blocked(), (Fail, RefusedByPolicy, vec![])),
+            (denied(), blocked(), (Incomplete, RuntimeDenied, vec![RefusedByPolicy])),
+            (denied(), pull([unresolved([down(UPSTREAM)])]), (Fail, Refused, vec![RuntimeDenied])),
+        ] {
+            let runtime = Arc::new(RuntimeCheck { fault, ..RuntimeCheck::default() });
+            let Judgement { outcome, warnings, .. } = judge(&Pull { runtime, ..pull }, &node());
+            let warned: Vec<_> = warnings.iter().map(|it| it.fault.cause()).collect();
+            assert_eq!((outcome.verdict(), outcome.cause().unwrap(), warned), expected);
         }
     }
 

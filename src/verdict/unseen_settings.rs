@@ -4,8 +4,9 @@
 use super::{AttemptVerdict, Outcome, Problem};
 use crate::model::{
     Cause, Host,
-    observation::{Fault, RegistryFault},
+    observation::{DaemonFault, Fault, RegistryFault, RuntimeCheck},
     profile::{NodeProfile, Notice, Route},
+    runtime::RuntimeFault,
 };
 
 /// The outcome, and the failure as a warning if it no longer stands.
@@ -52,6 +53,13 @@ fn unseen_setting<'a>(
         Notice::Runtime(notice) => notice.hides_the_way(),
         _ => notice.is_other_image_service(),
     })
+}
+
+/// Whether a file that this user cannot see may displace the one at fault. CRI-O prefers those that
+/// its flags name, and those in root's home.
+pub fn may_follow_other_files(fault: &Fault, runtime: &RuntimeCheck) -> bool {
+    matches!(runtime.fault, Some(DaemonFault::Denied { .. }))
+        && matches!(fault, Fault::Runtime(RuntimeFault::Crio(fault)) if fault.fails_the_pull())
 }
 
 /// Whether a notice of the node's is worth a warning on a pull along `route`.

@@ -11,7 +11,7 @@ use crate::{
         Runtime::Crio,
         Signer, Site,
         crio::{self, POLICY},
-        fails, fails_somehow, passes, write,
+        fails, fails_somehow, incomplete, passes, write,
     },
 };
 
@@ -57,6 +57,19 @@ fn a_policy_in_the_daemons_home_is_not_missing_without_root() {
         node.without_root();
         let run = node.probe(&["-o", "json", APP]);
         assert_eq!(run.assert(3, &["runtime.denied"]).stage("manifest"), "pass", "{run}");
+    });
+}
+
+#[test]
+#[ignore = "needs podman or CRI-O"]
+fn a_policy_that_the_daemons_home_displaces_fails_nothing_without_root() {
+    Crio.sealed(|node| {
+        node.registry(REGISTRY).push(TAG);
+        crio::policy(POLICY, "reject", &[]);
+        crio::policy(&format!("{DAEMON_HOME}/.config/containers/policy.json"), ACCEPT, &[]);
+        node.check(APP, passes());
+        node.without_root();
+        node.check(APP, incomplete("runtime.denied").mentions(&[POLICY]));
     });
 }
 
