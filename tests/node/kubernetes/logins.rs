@@ -24,7 +24,7 @@ fn an_image_that_another_pod_pulled_needs_this_pods_own_login() {
         let [owner, stranger, partner] = ["keeper", "stranger", "partner"].map(Tenant::new);
         owner.pull_secret("login", "kept.test", CI);
         let first = owner.pod("web", IMAGE, with_secret("login"));
-        owner.await_event("web", "Pulled");
+        owner.await_started("web");
 
         let without_login = stranger.pod("web", IMAGE, |_| {});
         stranger.pod("never", IMAGE, |spec| {
@@ -43,7 +43,7 @@ fn an_image_that_another_pod_pulled_needs_this_pods_own_login() {
         registry.answer("/v2/", Response::status(503));
         partner.pull_secret("copy", "kept.test", CI);
         let with_copy = partner.pod("web", IMAGE, with_secret("copy"));
-        partner.await_event("web", "Pulled");
+        partner.await_started("web");
         for pod in [first, with_copy] {
             probe(&pod).assert(0, &[]);
         }

@@ -224,6 +224,14 @@ impl Tenant {
         eventually(&format!("{pod} has a {reason} event"), || self.events(pod, reason).pop())
     }
 
+    /// Later than the `Pulled` Event, after which the status may still hold an earlier failure.
+    #[track_caller]
+    fn await_started(&self, pod: &str) {
+        eventually(&format!("{pod} has started"), || {
+            (get(&self.0, &["pod", pod])["status"]["phase"] == "Running").then_some(())
+        });
+    }
+
     /// The text of the agent's first Event that is more than kubelet's own error.
     #[track_caller]
     fn diagnosis(&self, pod: &str) -> String {

@@ -55,7 +55,7 @@ fn a_private_image_passes_with_its_secret_and_fails_without() {
             with_secret("login")(spec);
             spec["containers"][0]["imagePullPolicy"] = json!("Always");
         });
-        tenant.await_event("with", "Pulled");
+        tenant.await_started("with");
         let run = probe(node, &pod);
         run.assert(0, &[]);
         assert_eq!([run.stage("auth"), run.stage("unpack")], ["pass", "pass"], "{run}");
